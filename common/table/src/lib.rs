@@ -1,0 +1,1 @@
+//! File sets: the store, Parquet files and the rules of schemas.

@@ -1,0 +1,1 @@
+//! The coordinator: the catalog's log, the scheduler and the API.

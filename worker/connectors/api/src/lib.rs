@@ -1,0 +1,8 @@
+//! What a connector implements, and the change envelope that all CDC sources share.
+
+mod stream;
+
+pub use stream::{
+    Check, Chunk, Connector, Feedback, Output, Position, Progress, ReadRequest, SafePoint,
+    SourceEvent,
+};

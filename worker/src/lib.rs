@@ -1,0 +1,1 @@
+//! The worker: stream readers and function runners.
