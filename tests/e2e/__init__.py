@@ -1,0 +1,1 @@
+"""Tests that use Tabletide as a user does: through the installed programs."""
