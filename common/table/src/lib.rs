@@ -1,1 +1,27 @@
 //! File sets: the store, Parquet files and the rules of schemas.
+//!
+//! A [`FileSet`](tabletide_proto::stored::FileSet) is a schema and immutable Parquet files in row
+//! order. Files are never rewritten when the schema moves on; a reader conforms them instead.
+
+mod export;
+mod part;
+mod scan;
+mod schema;
+mod set;
+mod store;
+#[cfg(test)]
+mod testing;
+
+pub use export::{Format, export};
+pub use part::{Part, PartWriter};
+pub use set::{columns, concat, schema_base64};
+pub use store::Store;
+
+use tabletide_common::{Code, Context, Result};
+
+/// Runs disk or CPU work off the async threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context(Code::Internal, "work on a file ended early")?
+}
