@@ -1,0 +1,1 @@
+"""Write functions for Tabletide. Start with `tabsdatak.api`."""

@@ -1,0 +1,58 @@
+"""Attributes as a JSON object. What JSON lacks is tagged: `{"$date": "2031-02-03"}`."""
+
+import json
+import math
+from collections.abc import Callable
+from datetime import date, datetime
+from decimal import Decimal
+
+from tabsdatak._errors import CodedError
+from tabsdatak.api._context import Attribute, TrxCtx
+
+_MAX_BYTES = 64 << 10
+
+_PARSERS: dict[str, Callable[[str], Attribute]] = {
+    "$date": date.fromisoformat,
+    "$datetime": datetime.fromisoformat,
+    "$decimal": Decimal,
+    "$float": float,
+}
+
+
+def decode(text: str) -> TrxCtx:
+    return TrxCtx({name: _untag(value) for name, value in json.loads(text or "{}").items()})
+
+
+def encode(context: TrxCtx) -> str | None:
+    """All of the attributes, or `None` if the run has set none."""
+    if not context._changed:
+        return None
+    tagged = {name: _tag(value) for name, value in context._attributes.items()}
+    text = json.dumps(tagged, ensure_ascii=False, separators=(",", ":"))
+    if (size := len(text.encode())) > _MAX_BYTES:
+        raise CodedError(
+            "TOO_LARGE",
+            f"the function's attributes take {size:,} bytes, and the limit is 64 KiB",
+            "Keep larger state in a table: a function may read its own output.",
+        )
+    return text
+
+
+def _tag(value: Attribute) -> object:
+    match value:
+        case datetime():
+            return {"$datetime": value.isoformat()}
+        case date():
+            return {"$date": value.isoformat()}
+        case Decimal():
+            return {"$decimal": str(value)}
+        case float() if not math.isfinite(value):
+            return {"$float": str(value)}
+    return value
+
+
+def _untag(value: Attribute | dict[str, str]) -> Attribute:
+    if not isinstance(value, dict):
+        return value
+    [(tag, text)] = value.items()
+    return _PARSERS[tag](text)

@@ -1,0 +1,25 @@
+"""Declare functions: the tables that they read and write, and what triggers them."""
+
+from tabsdatak._errors import ApiException
+from tabsdatak.api._annotations import TableFrameSpec, TableFramesSpec
+from tabsdatak.api._bases import Dest, OnTablesAction, Src, StreamSrc
+from tabsdatak.api._context import TransactionCtx, TrxCtx
+from tabsdatak.api._decorators import stream_publisher, transformer
+from tabsdatak.api._triggers import AllTablesTrigger, CronTrigger, TablesTrigger
+
+__all__ = [
+    "AllTablesTrigger",
+    "ApiException",
+    "CronTrigger",
+    "Dest",
+    "OnTablesAction",
+    "Src",
+    "StreamSrc",
+    "TableFrameSpec",
+    "TableFramesSpec",
+    "TablesTrigger",
+    "TransactionCtx",
+    "TrxCtx",
+    "stream_publisher",
+    "transformer",
+]

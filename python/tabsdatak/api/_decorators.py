@@ -1,0 +1,157 @@
+"""The decorators. They check what needs no catalog; the coordinator checks the rest."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tabsdatak._checks import (
+    check_distinct,
+    check_list,
+    check_name,
+    check_table_reference,
+    check_type,
+    table_list,
+)
+from tabsdatak._errors import invalid
+from tabsdatak.api._bases import OnTablesAction, StreamSrc
+from tabsdatak.api._batch_rules import BatchRules
+from tabsdatak.api._declaration import Declaration, Function
+from tabsdatak.api._signature import match_signature
+from tabsdatak.api._triggers import Trigger, trigger_spec
+
+_OnTables: TypeAlias = Sequence[OnTablesAction] | OnTablesAction | None
+
+
+def transformer(
+    input_tables: Sequence[str],
+    output_tables: Sequence[str],
+    trigger_by: Trigger | None = None,
+    on_tables: _OnTables = None,
+) -> Callable[[Function], Function]:
+    """Declares a function that makes tables from tables.
+
+    The function takes one parameter per input, and optionally `ctx` after them. It returns one
+    frame per output; `None` leaves that table as it is.
+
+    Args:
+        input_tables: Each is `[collection/]table[@versions]`.
+        output_tables: Names in the function's own collection.
+        trigger_by: By default, a new version of any input.
+        on_tables: Actions on the returned frames, such as `DataQuality`.
+
+    Raises:
+        ApiException: The declaration is malformed, or does not match the function.
+    """
+    inputs = table_list("input_tables", input_tables)
+    for reference in inputs:
+        check_table_reference(reference.partition("@")[0])
+    outputs = _outputs(output_tables)
+    actions = _actions(on_tables, outputs)
+    trigger = trigger_spec(trigger_by)
+
+    def decorate(function: Function) -> Function:
+        signature = match_signature(
+            function, slots=len(inputs), slot_noun="input table", outputs=len(outputs), context=True
+        )
+        return Declaration(
+            "transformer", signature, outputs, actions, inputs=inputs, trigger=trigger
+        ).attach(function)
+
+    return decorate
+
+
+def stream_publisher(
+    source: StreamSrc,
+    output_tables: Sequence[str],
+    *,
+    batch_min_secs: float | None = None,
+    batch_max_secs: float | None = None,
+    batch_max_rows: int | None = None,
+    batch_max_bytes: int | None = None,
+    batch_idle_secs: float | None = None,
+    on_tables: _OnTables = None,
+    flush_interval_mins: float | None = None,
+    low_latency: bool = False,
+) -> Callable[[Function], Function]:
+    """Declares a function that runs once for each batch of a stream.
+
+    The function takes one list of frames per slot of the source. It returns one frame per output;
+    `None` adds a version without data.
+
+    Args:
+        source: What to read.
+        output_tables: Names in the function's own collection.
+        batch_min_secs: No batch closes sooner after the one before. 60 by default.
+        batch_max_secs: A batch with data is due after this long.
+        batch_max_rows: A batch is due once this many rows wait.
+        batch_max_bytes: A batch is due once this many bytes wait.
+        batch_idle_secs: An empty batch runs after this long without data.
+        on_tables: Actions on the returned frames, such as `DataQuality`.
+        flush_interval_mins: Deprecated; `batch_max_secs` in minutes.
+        low_latency: Lowers the floor of the three times, and the default minimum, from 60 to 0.1.
+
+    Raises:
+        ApiException: The declaration is malformed, or does not match the function.
+    """
+    rules = BatchRules(
+        batch_min_secs=batch_min_secs,
+        batch_max_secs=batch_max_secs,
+        batch_max_rows=batch_max_rows,
+        batch_max_bytes=batch_max_bytes,
+        batch_idle_secs=batch_idle_secs,
+        flush_interval_mins=flush_interval_mins,
+        low_latency=low_latency,
+    )
+    if flush_interval_mins is not None:
+        warnings.warn(
+            f"flush_interval_mins is deprecated: use batch_max_secs={flush_interval_mins * 60:.0f}",
+            DeprecationWarning,
+            stacklevel=2,
+        )
+    check_type("source", source, StreamSrc, "a stream source such as PostgresCdcStreamSrc")
+    outputs = _outputs(output_tables)
+    actions = _actions(on_tables, outputs)
+    stream = source._spec() | {"batch": rules.spec()}
+    slots = source._slot_count()
+
+    def decorate(function: Function) -> Function:
+        signature = match_signature(
+            function, slots=slots, slot_noun="source slot", outputs=len(outputs), context=False
+        )
+        return Declaration("stream_publisher", signature, outputs, actions, stream=stream).attach(
+            function
+        )
+
+    return decorate
+
+
+def _outputs(output_tables: Sequence[str]) -> tuple[str, ...]:
+    outputs = table_list("output_tables", output_tables)
+    if not outputs:
+        raise invalid("output_tables is empty", "Name at least one table.")
+    for table in outputs:
+        if "/" in table:
+            raise invalid(
+                f"output table {table!r} names a collection",
+                "A function writes only to its own collection: give the bare table name.",
+            )
+        check_name("table", table)
+    check_distinct("output_tables", outputs)
+    return outputs
+
+
+def _actions(on_tables: _OnTables, outputs: tuple[str, ...]) -> tuple[OnTablesAction, ...]:
+    if on_tables is None:
+        return ()
+    actions = [on_tables] if isinstance(on_tables, OnTablesAction) else on_tables
+    check_list("on_tables", actions, OnTablesAction, "actions such as DataQuality")
+    for action in actions:
+        if action.table not in outputs:
+            raise invalid(
+                f"{type(action).__name__} is set on {action.table!r}, which is not an output",
+                "Name a table of output_tables.",
+            )
+    written = [*outputs, *(table for action in actions for table in action._further_tables())]
+    subject = "output_tables together with on_tables"
+    check_distinct(subject, table_list(subject, written))
+    return tuple(actions)

@@ -1,0 +1,3 @@
+"""Polars' data types."""
+
+from polars.datatypes import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Polars' expression classes."""
+
+from polars.expr import *  # noqa: F403

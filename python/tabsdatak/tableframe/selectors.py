@@ -1,0 +1,3 @@
+"""Polars' column selectors."""
+
+from polars.selectors import *  # noqa: F403
