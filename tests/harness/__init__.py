@@ -13,6 +13,7 @@ The tests, the benchmarks and the demo all stand on it. With the fixtures of `co
 
 from harness.changes import OP, replay
 from harness.client import Collection, Tdk, connection_file
+from harness.functions import wait_until_gone
 from harness.postgres import Database, Postgres
 from harness.server import Server
 from harness.waiting import until
@@ -27,4 +28,5 @@ __all__ = [
     "connection_file",
     "replay",
     "until",
+    "wait_until_gone",
 ]

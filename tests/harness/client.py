@@ -3,25 +3,14 @@
 import json
 import subprocess
 import textwrap
+from contextlib import contextmanager
 
 import polars as pl
 
+from harness.functions import Gate, function_file
 from harness.server import environment, installed
 from harness.waiting import PATIENCE_SECS, until
 
-# Put before every function file, so that a test shows only its functions.
-PRELUDE = """\
-import os, sys, time
-from pathlib import Path
-
-import polars as pl
-
-from tabsdatak.api import *
-from tabsdatak.conn.postgres import *
-from tabsdatak.tableframe import TableFrame
-from tabsdatak.tableframe.functions import col, concat, lit, when
-
-"""
 # Batch rules under which a change is published almost at once.
 PROMPTLY = {"low_latency": True, "batch_max_secs": 0.1}
 ALL = 1_000_000
@@ -49,11 +38,14 @@ class Tdk:
     def __init__(self, server):
         self.server = server
         self.folder = server.folder / "client"
+        self.gates = server.folder / "gates"
         self.folder.mkdir(exist_ok=True)
+        self.gates.mkdir(exist_ok=True)
 
+    @contextmanager
     def spawn(self, command, *arguments, env=None):
-        """Start a command, and return its `Popen`."""
-        return subprocess.Popen(
+        """Give the `Popen` of a command, which is killed if it outlasts the block."""
+        with subprocess.Popen(
             [installed("tdk"), *command.split(), *map(str, arguments)],
             env=environment(self.server.home, env),
             cwd=self.folder,
@@ -61,15 +53,16 @@ class Tdk:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-        )
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def run(self, command, *arguments, status=0, env=None):
         """Run a command, which must exit with `status` unless that is `None`."""
         with self.spawn(command, *arguments, env=env) as process:
-            try:
-                stdout, stderr = process.communicate()
-            finally:
-                process.kill()
+            stdout, stderr = process.communicate()
         assert status in (None, process.returncode), (
             f"`{command}` {arguments} exited with {process.returncode}, not {status}:\n"
             f"{stdout}{stderr}"
@@ -90,6 +83,9 @@ class Tdk:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text))
         return path
+
+    def gate(self, name):
+        return Gate(self.gates, name)
 
     def collection(self, name, db=None, **login):
         """Create a collection, connected to `db` if given. See `Collection.connection_file`."""
@@ -139,8 +135,8 @@ class Collection:
         return self.tdk.write(f"{self.name}.yaml", connection_file(**login))
 
     def write(self, source, bundle="main"):
-        """Write `PRELUDE` and `source` as the function file of a folder, and return its path."""
-        text = PRELUDE + textwrap.dedent(source)
+        """Write `source` as the `function_file` of a folder, and return its path."""
+        text = function_file(source, self.tdk.gates)
         return self.tdk.write(f"{self.name}/{bundle}/functions.py", text)
 
     def register(self, source, *flags, bundle="main", env=None):

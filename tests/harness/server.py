@@ -116,6 +116,10 @@ class Server:
         finally:
             marker.unlink()
 
+    def stored_files(self):
+        """The Parquet files in its store, committed or not."""
+        return set((self.home / "server" / "store").rglob("*.parquet"))
+
     def peak_memory(self):
         """The most bytes that the process has had resident since it started."""
         status = Path(f"/proc/{self.pid}/status").read_text()

@@ -1,0 +1,85 @@
+"""`w1` and `transaction`: catching up with a backlog of changes.
+
+Each run has a server and a slot of its own. All streams are registered while the table is empty,
+and disabled. Then the backlog is written, once.
+
+- `w1`: 1,000 transactions, each of 700 inserts, 200 updates and 100 deletes. The limit is
+  `pg_recvlogical` reading the same pgoutput messages to /dev/null, from a copy of a slot.
+- `transaction`: one transaction that inserts 10 million rows. Only memory has a target.
+
+The time runs from the start of `tdk stream enable` to the end of `tdk stream wait`: connecting,
+decoding, writing and syncing Parquet, the function's run and the commit. Memory is the `VmHWM` of
+`tdkserver`, without its Python runners, in the run where that was highest.
+"""
+
+from contextlib import ExitStack, contextmanager
+
+from bench import orders
+from bench.measure import memory_figure, progress, seconds
+
+MIXED_TRANSACTIONS = """
+DO $$ BEGIN FOR t IN 0..{count} - 1 LOOP
+  INSERT INTO orders SELECT * FROM gen(t*700 + 1, t*700 + 700);
+  UPDATE orders SET status = 'updated', amount = amount + 1
+    WHERE id BETWEEN t*700 + 1 AND t*700 + 200;
+  DELETE FROM orders WHERE id BETWEEN t*700 + 601 AND t*700 + 700;
+  COMMIT;
+END LOOP; END $$
+"""
+
+
+def many_transactions(bench):
+    count = bench.scaled(1000)
+    changes = count * 1000
+    with orders.database() as db, disabled_streams(bench, db) as shops:
+        db.execute(
+            "CREATE PUBLICATION pub FOR TABLE orders",
+            "SELECT pg_create_logical_replication_slot('base', 'pgoutput')",
+            MIXED_TRANSACTIONS.format(count=count),
+            "CHECKPOINT",
+        )
+        end = db.value("SELECT pg_current_wal_lsn()::text")
+        unused = iter(shops)
+        times = bench.alternate(lambda: receive(db, end), lambda: catch_up(next(unused), changes))
+        return [times.figure(f"a backlog of {changes:,} changes", 1.15), peak_memory(shops)]
+
+
+def one_transaction(bench):
+    rows = bench.scaled(10_000_000)
+    with orders.database() as db, disabled_streams(bench, db) as shops:
+        db.execute(f"INSERT INTO orders SELECT * FROM gen(1, {rows})", "CHECKPOINT")
+        for shop in shops:
+            progress(f"{rows:,} rows in {seconds(catch_up(shop, rows))}")
+        return [peak_memory(shops)]
+
+
+@contextmanager
+def disabled_streams(bench, db):
+    with ExitStack() as servers:
+        shops = []
+        for run in range(bench.runs):
+            tdk = servers.enter_context(bench.tdk(f"server{run}"))
+            shops.append(orders.publish(tdk, db, slot=f"feed{run}"))
+            shops[-1].run("stream disable --name feed")
+        yield shops
+
+
+def catch_up(shop, changes):
+    elapsed = orders.timed_stream(shop, "stream enable", changes)
+    shop.run("stream disable --name feed")
+    return elapsed
+
+
+def receive(db, end):
+    slot = f"copy{len(db.slots())}"
+    db.execute(f"SELECT pg_copy_logical_replication_slot('base', '{slot}')")
+    return orders.timed_client(
+        db,
+        "pg_recvlogical",
+        *["--dbname", db.name, "--slot", slot, "--start", "--no-loop", "--endpos", end],
+        *["-o", "proto_version=1", "-o", "publication_names=pub", "-F", "0", "-f", "/dev/null"],
+    )
+
+
+def peak_memory(shops):
+    return memory_figure(max(shop.tdk.server.peak_memory() for shop in shops))

@@ -1,0 +1,33 @@
+"""The benchmarks still run, and their own checks hold. Their times mean nothing at this size."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "workload", ["w1", "w2", "w3", "w3-bundles", "latency", "transaction", "steps", "filter"]
+)
+def test_a_workload_runs_at_a_tiny_scale(workload, tmp_path):
+    ran = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "bench",
+            workload,
+            "--scale=0.005",
+            "--runs=1",
+            "--folder",
+            tmp_path,
+        ],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+    assert ran.returncode == 0, ran.stderr
+    assert f"| {workload} " in ran.stdout

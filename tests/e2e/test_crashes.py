@@ -1,0 +1,133 @@
+"""Every change is published exactly once, whenever the server dies."""
+
+import random
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from e2e.common import batches, insert, numbers, statuses
+from harness import pgbench, replay, until, wait_until_gone
+
+BANK = Path(__file__).parents[2] / "examples" / "bank.py"
+CHANGES = {"accounts": "account_changes", "tellers": "teller_changes", "branches": "branch_changes"}
+TX = "@td.cdc.meta.tx"
+HOLD_BATCHES = {"TDK_FAILPOINTS": "before-batch-ready=pause"}
+
+
+def test_pgbench_replays_exactly_and_always_balances_under_sigkill(tdk, server, db, sized):
+    pgbench.initialize(db, scale=sized(1, 10))
+    bank = tdk.collection("bank", db)
+    with pgbench.load(db, rate=sized(150, 1000)):
+        kill_during_the_full_load(server, bank)
+        kill_while_streaming(server, bank, db, times=sized(10, 50))
+    bank.wait(timeout=sized(120, 1200))
+
+    histories = {name: bank.history(table) for name, table in CHANGES.items()}
+    plans = [[version["plan"] for version in bank.versions(table)] for table in CHANGES.values()]
+    assert plans[0] == plans[1] == plans[2]
+    assert len(plans[0]) > 5
+
+    for name, (key, _) in pgbench.TABLES.items():
+        changes = pl.concat(histories[name])
+        source = db.rows(f"SELECT * FROM pgbench_{name} ORDER BY {key}")
+        assert replay(changes, key).rows() == source
+        assert bank.read(name).sort(key).rows() == pgbench.balances(db, name)
+
+    totals = {name: running_totals(histories[name], *pgbench.TABLES[name]) for name in CHANGES}
+    assert totals["accounts"] == totals["tellers"] == totals["branches"]
+    assert bank.changes("totals").to_dict(as_series=False) == totals
+    for name, history in histories.items():
+        assert_each_transaction_counts_once(db, history, loaded_total=totals[name][0])
+
+
+def kill_during_the_full_load(server, bank):
+    """Kill once as the load begins, and twice when it has stored some rows."""
+    # However fast the load is, it cannot end while its batch is held.
+    with server.paused("before-batch-ready"):
+        server.restart(**HOLD_BATCHES)
+        bank.run("fn register --path", BANK)
+        bank.stream_when("loading")
+        for _ in range(2):
+            server.kill()
+            before = server.stored_files()
+            server.start(**HOLD_BATCHES)
+            until(lambda before=before: server.stored_files() - before, "a part of the load")
+            assert bank.versions("account_changes") == []
+        server.kill()
+    server.start()
+
+
+def kill_while_streaming(server, bank, db, times):
+    """Kill after a seeded number of transactions, and every other time after a commit too."""
+    rng = random.Random(7)
+    for round_ in range(times):
+        if round_ % 2 == 0:
+            committed = len(bank.versions("totals"))
+            until(lambda seen=committed: bank.versions("totals")[seen:], "another version")
+        goal = pgbench.transactions(db) + rng.randrange(200)
+        until(lambda goal=goal: pgbench.transactions(db) >= goal, "more transactions")
+        server.restart()
+
+
+def running_totals(history, key, balance):
+    """The sum of a table's balances after each version of its changes."""
+    balances, totals = {}, []
+    for changes in history:
+        balances.update(changes.select(key, balance).iter_rows())
+        totals.append(sum(balances.values()))
+    return totals
+
+
+def assert_each_transaction_counts_once(db, history, loaded_total):
+    """Replaying hides an update that is repeated, or lost and then overwritten. This does not."""
+    load, streamed = history[0], pl.concat(history[1:])
+    assert load[TX].unique().to_list() == ["initial-load"]
+    assert streamed[TX].is_unique().all()
+    assert streamed["@td.cdc.meta.seg"].is_sorted()
+    deltas = dict(db.rows("SELECT xmin::text, delta FROM pgbench_history"))
+    for transaction in streamed[TX]:
+        del deltas[transaction]
+    assert sum(deltas.values()) == loaded_total
+
+
+@pytest.mark.parametrize(
+    "failpoint", ["stream-event", "before-part-upload", "before-batch-ready", "after-batch-logged"]
+)
+def test_a_change_lands_once_after_a_crash_at(failpoint, shop, server, db):
+    insert(db, 1)
+    shop.publish(["t"])
+    shop.wait()
+    server.kill()
+    insert(db, 2, 3)
+
+    server.start(TDK_FAILPOINTS=f"{failpoint}=abort")
+    assert server.wait_for_exit() != 0
+    server.start()
+    shop.wait()
+    insert(db, 4)
+    shop.wait()
+
+    assert batches(shop) == [[1], [2, 3], [4]]
+
+
+def test_runners_die_with_the_server_and_their_plan_commits_once_after_it(lab, tdk, server):
+    lab.register("""
+        @transformer(["numbers"], ["copies"])
+        def copy(numbers):
+            gate("copy")
+            return numbers
+    """)
+    copy = tdk.gate("copy")
+    first, second = lab.launch("count"), lab.launch("count")
+    runner = copy.reached()
+
+    server.kill()
+    wait_until_gone(runner)
+    server.start()
+    assert lab.versions("numbers") == []
+    copy.open()
+
+    assert [tdk.ended(plan)["status"] for plan in (first, second)] == ["committed"] * 2
+    assert statuses(tdk.plan(first))["copy"] == "succeeded"
+    assert numbers(lab, "numbers") == numbers(lab, "copies") == [1, 2]
