@@ -1,1 +1,80 @@
-//! The command-line client.
+//! `tdk`, the command-line client. It knows the server through the public gRPC API alone.
+
+mod client;
+mod commands;
+mod files;
+mod flags;
+mod output;
+mod session;
+mod stop;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tabletide_common::{Code, Context};
+
+use crate::commands::Command;
+use crate::session::Session;
+use crate::stop::Outcome;
+
+/// Register functions with a Tabletide server, run them, and read their tables.
+#[derive(Parser)]
+#[command(
+    name = "tdk",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  tdk collection create --name shop --conn-file shop.yaml
+  tdk fn register --coll shop --path pipeline.py
+  tdk table data --coll shop --name orders
+
+Exit codes: 0 success, 1 error, 2 usage, 7 the wait timed out, 8 the plan failed."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    session: Session,
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(stop) => stop.report(),
+    }
+}
+
+fn run(Cli { command, session }: Cli) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context(Code::Internal, "cannot start")?;
+    let outcome = runtime.block_on(command.run(&session));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        Cli::command().debug_assert();
+        let mut commands = vec![("tdk".to_owned(), Cli::command())];
+        while let Some((path, command)) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  ")).collect();
+            assert!(examples.iter().any(|example| example.contains(&path)), "{path}");
+            for example in examples {
+                let words = example.split_whitespace().take_while(|word| *word != ">");
+                assert!(Cli::try_parse_from(words).is_ok(), "{example}");
+            }
+            let children = command.get_subcommands();
+            commands.extend(children.map(|x| (format!("{path} {}", x.get_name()), x.clone())));
+        }
+    }
+}
