@@ -1,6 +1,6 @@
 """The JSON that a worker and its runner exchange."""
 
-from typing import TypeAlias, TypedDict
+from typing import NotRequired, TypeAlias, TypedDict
 
 
 class File(TypedDict):
@@ -31,6 +31,8 @@ class Request(TypedDict):
     inputs: list[Input]
     # From an earlier reply, or empty.
     attributes: str
+    # The run's limit.
+    memory_bytes: NotRequired[int | None]
 
 
 class Written(TypedDict):

@@ -12,9 +12,10 @@ from typing import NoReturn
 
 import polars as pl
 
+from tabsdatak._errors import ApiException
 from tabsdatak._failure import Failure, describe
 from tabsdatak._loader import find, flush_output, load
-from tabsdatak._runner import attributes
+from tabsdatak._runner import attributes, memory
 from tabsdatak._runner.channel import Channel
 from tabsdatak._runner.inputs import Inputs
 from tabsdatak._runner.outputs import OutputError, Outputs
@@ -44,6 +45,8 @@ def _answer(request: Request) -> Mapping[str, object]:
     function = None
     try:
         os.chdir(request["bundle"])
+        if limit := request.get("memory_bytes"):
+            memory.fit_to(limit)
         function, declaration = _function(request["bundle"], request["file"], request["function"])
         return _run(function, declaration, request)
     except BaseException as error:  # `sys.exit` and Polars' panics fail a run like anything else
@@ -87,4 +90,7 @@ def _describe(
     )
     if isinstance(error, OutputError):
         return describe_failure(error.reason, subject=error.subject, function=function)
-    return describe_failure(error)
+    failure = describe_failure(error)
+    if isinstance(error, ApiException):
+        failure["code"] = "FUNCTION_FAILED"  # the declaration passed where it was registered
+    return failure
