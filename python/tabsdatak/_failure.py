@@ -45,10 +45,11 @@ def describe(
         trace.stack[:0] = _definition(function)
     if isinstance(error, CodedError):
         code, cause, fix = error.code, error._cause, error._fix
+        lines = trace.stack.format()  # the exception's own line would only repeat those three
     else:
         cause = _headline(error, trace)
-    has_place = trace.stack or isinstance(error, SyntaxError)
-    text = "".join(trace.format()).replace(f'File "{folder}{os.sep}', 'File "') if has_place else ""
+        lines = list(trace.format()) if trace.stack or isinstance(error, SyntaxError) else []
+    text = "".join(lines).replace(f'File "{folder}{os.sep}', 'File "')
     return Failure(
         code=code,
         cause=_bounded(f"{subject}: {cause}" if subject else cause, _CAUSE_BYTES),

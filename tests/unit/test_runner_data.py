@@ -3,13 +3,17 @@
 import json
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from polars.testing import assert_frame_equal
 
-from unit.processes import many, one, read
+from unit.processes import encoded, many, one, read
+
+SHARED_CASES = sorted((Path(__file__).parents[1] / "cases/file_sets").glob("*/case.json"))
 
 PIPELINE = """
 import datetime, decimal, math
@@ -63,6 +67,17 @@ def add_attribute(ctx):
 """
 
 
+@pytest.mark.parametrize("case", SHARED_CASES, ids=lambda case: case.parent.name)
+def test_a_file_set_reads_as_it_does_in_rust(runner, case):
+    whole = pl.read_parquet(case.with_name("whole.parquet"))
+    files = []
+    for number, drifted in enumerate(json.loads(case.read_text())["drifted"]):
+        path = case.with_name(f"{number}.parquet")
+        files.append({"path": str(path), "rows": pl.read_parquet(path).height, "drifted": drifted})
+    [output] = runner.outputs("copy", one({"schema": encoded(whole.schema), "files": files}))
+    assert_frame_equal(read(output), whole, check_exact=True)
+
+
 def test_a_file_set_keeps_its_order_through_drift(runner):
     schema = {"id": pl.Int64, "*": pl.String, "price": pl.Decimal(9, 3)}
     current = pl.DataFrame({"id": [1], "*": ["a"], "price": [Decimal("1.125")]}, schema)
@@ -76,6 +91,14 @@ def test_a_file_set_keeps_its_order_through_drift(runner):
     assert result.schema == pl.Schema(schema)
     first, nulls = current.row(0), (None, None, None)
     assert result.rows() == [first, first, (2, "7", Decimal("2.5")), nulls, nulls, first]
+
+
+def test_structs_in_lists_widen_by_field_name(runner):
+    old = {"items": [[{"b": 1, "a": None}, None], None, []]}
+    new = {"items": [[{"a": "x", "c": True, "b": 1.5}]]}
+    files = runner.file_set(old, new, schema=pl.DataFrame(new).schema)
+    widened = [[{"a": None, "c": None, "b": 1.0}, None], None, []]
+    assert read(*runner.outputs("copy", one(files)))["items"].to_list() == widened + new["items"]
 
 
 def test_a_set_without_files_is_an_empty_frame_with_its_schema(runner):

@@ -56,9 +56,26 @@ def _conform(frame: pl.LazyFrame, schema: pl.Schema) -> pl.LazyFrame:
     present = frame.collect_schema()
     # `with_columns`, because a selection of nothing but literals would have one row.
     return frame.with_columns(
-        (column(name) if name in present else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in schema.items()
+        _widen(column(name), present.get(name), dtype).alias(name) for name, dtype in schema.items()
     ).select(map(column, schema))
+
+
+def _widen(value: pl.Expr, old: "PolarsDataType | None", new: "PolarsDataType") -> pl.Expr:
+    """A cast that also adds what is absent (`old` is `None`), and matches struct fields by name."""
+    match old, new:
+        case None, _:
+            return pl.lit(None).cast(new)
+        case pl.List(inner=old_item), pl.List(inner=new_item) if old != new:
+            return value.list.eval(_widen(pl.element(), old_item, new_item)).cast(new)
+        case pl.Struct() as before, pl.Struct() as after if old != new:
+            types = before.to_schema()
+            values = {name: value.struct[number] for number, name in enumerate(types)}
+            fields = (
+                _widen(values.get(name, value), types.get(name), dtype).alias(name)
+                for name, dtype in after.to_schema().items()
+            )
+            return pl.when(value.is_not_null()).then(pl.struct(fields))
+    return value.cast(new)
 
 
 def _portable(dtype: "PolarsDataType", name: str) -> "PolarsDataType":

@@ -52,7 +52,7 @@ def _answer(request: Request) -> Mapping[str, object]:
     except BaseException as error:  # `sys.exit` and Polars' panics fail a run like anything else
         failure = _describe(error, request, function)
     with suppress(Exception):
-        print(failure["traceback"] or failure["cause"], file=sys.stderr)
+        print("{traceback}{code}: {cause}".format_map(failure), file=sys.stderr)
     return {"error": failure}
 
 
