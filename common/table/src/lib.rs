@@ -3,6 +3,8 @@
 //! A [`FileSet`](tabletide_proto::stored::FileSet) is a schema and immutable Parquet files in row
 //! order. Files are never rewritten when the schema moves on; a reader conforms them instead.
 
+#[cfg(test)]
+mod cases;
 mod export;
 mod part;
 mod scan;

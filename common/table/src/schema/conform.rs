@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, LargeListArray, RecordBatch, RecordBatchOptions, StructArray,
-    new_null_array,
+    Array, ArrayRef, AsArray, LargeListArray, LargeStringArray, RecordBatch, RecordBatchOptions,
+    StructArray, new_null_array,
 };
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, Fields, SchemaRef, TimeUnit};
@@ -45,6 +45,11 @@ fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             let items = convert(&items, item.data_type())?;
             Arc::new(LargeListArray::try_new(item.clone(), offsets, items, nulls)?)
         }
+        (from, DataType::LargeUtf8) if from.is_floating() => {
+            let texts = cast(values, to)?;
+            let texts = texts.as_string::<i64>().iter().map(|text| text.map(sign_exponent));
+            Arc::new(texts.collect::<LargeStringArray>())
+        }
         (from, _) => {
             let options = CastOptions { safe: false, format_options: polars_formats(from) };
             cast_with_options(values, to, &options)?
@@ -52,7 +57,12 @@ fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// A timestamp that became text must read the same here as in a function.
+/// A value that became text must read the same here as in a function, where Polars writes `1e+20`.
+fn sign_exponent(float: &str) -> String {
+    if float.contains("e-") { float.to_owned() } else { float.replace('e', "e+") }
+}
+
+/// How Polars writes a timestamp as text.
 fn polars_formats(from: &DataType) -> FormatOptions<'static> {
     let (plain, zoned) = match from {
         DataType::Timestamp(TimeUnit::Nanosecond, _) => ("%F %T%.9f", "%F %T%.9f%:z"),
