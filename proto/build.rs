@@ -25,7 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(descriptors, protox::compile(&public, ["."])?.encode_to_vec())?;
 
     let grpc = env::var_os("CARGO_FEATURE_GRPC").is_some();
-    let mut builder = tonic_prost_build::configure().build_client(grpc).build_server(grpc).bytes(".");
+    let mut builder =
+        tonic_prost_build::configure().build_client(grpc).build_server(grpc).bytes(".");
     for (message, path) in COMMON_TYPES {
         builder = builder.extern_path(
             format!(".tabletide.stored.v1.{message}"),

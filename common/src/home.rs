@@ -33,7 +33,9 @@ impl Login {
         let path = Self::path(home);
         let Some(text) = read_if_present(&path)? else { return Ok(None) };
         serde_json::from_str(&text).map(Some).map_err(|_| {
-            Code::Corrupt.because(format!("{} is not a login", path.display())).fix("Run `tdk login`.")
+            Code::Corrupt
+                .because(format!("{} is not a login", path.display()))
+                .fix("Run `tdk login`.")
         })
     }
 

@@ -7,6 +7,7 @@ mod error;
 pub mod grpc;
 pub mod home;
 pub mod ids;
+pub mod layout;
 pub mod limits;
 mod name;
 mod secret;

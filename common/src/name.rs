@@ -13,9 +13,9 @@ pub fn check_name(kind: &str, name: &str) -> Result<()> {
         return Ok(());
     }
     let shown: String = name.chars().take(2 * MAX_NAME_CHARS).collect();
-    Err(Code::InvalidArgument.because(format!("{shown:?} is not a valid {kind} name")).fix(format!(
-        "Use a letter, then letters, digits or `_`; at most {MAX_NAME_CHARS} characters."
-    )))
+    Err(Code::InvalidArgument.because(format!("{shown:?} is not a valid {kind} name")).fix(
+        format!("Use a letter, then letters, digits or `_`; at most {MAX_NAME_CHARS} characters."),
+    ))
 }
 
 /// A function or table with its collection. Also the stored message of the same name.

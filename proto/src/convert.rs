@@ -1,6 +1,6 @@
 //! Small conveniences on generated types.
 
-use tabletide_common::{Code, Error};
+use tabletide_common::{Code, Error, Name};
 
 use crate::{api, stored};
 
@@ -29,5 +29,40 @@ impl stored::FileSet {
 
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.bytes).sum()
+    }
+}
+
+impl stored::Version {
+    pub fn has_data(&self) -> bool {
+        self.data_number == self.number
+    }
+
+    pub fn mark(&self) -> stored::Mark {
+        stored::Mark { number: self.number, ordinal: self.ordinal, committed_at: self.committed_at }
+    }
+}
+
+impl stored::Plan {
+    pub fn has_ended(&self) -> bool {
+        !matches!(self.status(), stored::PlanStatus::Queued | stored::PlanStatus::Running)
+    }
+}
+
+impl stored::Definition {
+    pub fn output_tables(&self) -> impl Iterator<Item = &Name> {
+        self.outputs.iter().map(|output| &output.table)
+    }
+}
+
+impl stored::RunOptions {
+    pub fn timeout_secs_or_default(&self) -> f64 {
+        self.timeout_secs.unwrap_or(6.0 * 3600.0)
+    }
+}
+
+impl stored::Stream {
+    /// Rows that are logged and not yet committed: those of waiting batches, then the open one's.
+    pub fn uncommitted(&self) -> impl Iterator<Item = &stored::SourceRows> {
+        self.waiting.iter().flat_map(|batch| &batch.rows).chain(&self.open)
     }
 }

@@ -4,6 +4,7 @@ mod convert;
 
 pub use generated::stored::v1 as stored;
 pub use generated::v1 as api;
+pub use generated::worker::v1 as worker;
 
 /// The public API's descriptors, for gRPC reflection.
 pub const PUBLIC_DESCRIPTORS: &[u8] =
@@ -16,9 +17,15 @@ mod generated {
         include!(concat!(env!("OUT_DIR"), "/tabletide.v1.rs"));
     }
 
-    pub mod stored {
+    pub(crate) mod stored {
         pub mod v1 {
             include!(concat!(env!("OUT_DIR"), "/tabletide.stored.v1.rs"));
+        }
+    }
+
+    pub(crate) mod worker {
+        pub mod v1 {
+            include!(concat!(env!("OUT_DIR"), "/tabletide.worker.v1.rs"));
         }
     }
 }

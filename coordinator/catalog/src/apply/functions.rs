@@ -1,0 +1,87 @@
+use tabletide_common::{Name, Result, Timestamp};
+use tabletide_proto::stored::function_event::Change;
+use tabletide_proto::stored::{Function, FunctionSaved, Stream, Table};
+
+use super::present;
+use crate::{Catalog, Subject};
+
+impl Catalog {
+    pub(super) fn apply_to_function(
+        &mut self,
+        name: Name,
+        change: Change,
+        at: Timestamp,
+    ) -> Result<()> {
+        match change {
+            Change::Saved(saved) => self.save_function(&name, saved, at),
+            Change::Enabled(enabled) => self.revise(&name)?.enabled = enabled,
+            Change::StateReset(_) => {
+                let function = self.revise(&name)?;
+                function.attributes.clear();
+                function.cursors.clear();
+            }
+            Change::Deleted(_) => {
+                present(self.unlink(&name), &name)?;
+                self.streams.remove(&name);
+            }
+        }
+        self.agenda.insert(Subject::Batches(name));
+        self.recheck_plans();
+        Ok(())
+    }
+
+    pub(super) fn revise(&mut self, name: &Name) -> Result<&mut Function> {
+        let function = present(self.functions.get_mut(name), name)?;
+        function.revision += 1;
+        Ok(function)
+    }
+
+    fn save_function(&mut self, name: &Name, saved: FunctionSaved, at: Timestamp) {
+        let FunctionSaved { id, definition, outputs } = saved;
+        let before = self.unlink(name).unwrap_or_else(|| Function {
+            name: name.clone(),
+            id,
+            enabled: true,
+            created_at: at,
+            ..Function::default()
+        });
+        self.take_id(id.0);
+
+        for (table, id) in definition.output_tables().zip(outputs) {
+            self.take_id(id.0);
+            let new =
+                || Table { name: table.clone(), id, writer: None, created_at: at, head: None };
+            self.tables.entry(table.clone()).or_insert_with(new).writer = Some(name.clone());
+        }
+        for table in &definition.trigger_tables {
+            self.triggered.entry(table.clone()).or_default().insert(name.clone());
+        }
+        if definition.stream.is_some() {
+            let new = || Stream { name: name.clone(), enabled: true, ..Stream::default() };
+            self.streams.entry(name.clone()).or_insert_with(new);
+        }
+        let revision = before.revision + 1;
+        self.functions
+            .insert(name.clone(), Function { definition, revision, updated_at: at, ..before });
+    }
+
+    /// Takes a function out of the graph.
+    fn unlink(&mut self, name: &Name) -> Option<Function> {
+        let function = self.functions.remove(name)?;
+        for output in function.definition.output_tables() {
+            // A function saved just before it, from the same file, may have taken the table over.
+            if let Some(table) = self.tables.get_mut(output) {
+                table.writer.take_if(|writer| writer == name);
+            }
+        }
+        for table in &function.definition.trigger_tables {
+            if let Some(triggered) = self.triggered.get_mut(table) {
+                triggered.remove(name);
+                if triggered.is_empty() {
+                    self.triggered.remove(table);
+                }
+            }
+        }
+        Some(function)
+    }
+}

@@ -1,0 +1,189 @@
+use std::mem;
+use std::sync::Arc;
+
+use tabletide_common::ids::PlanId;
+use tabletide_common::{Name, Result, Timestamp};
+use tabletide_proto::stored::plan_event::Change;
+use tabletide_proto::stored::{
+    Failure, Plan, PlanStatus, Staged, StagedOutput, Step, StepEvent, StepStatus, Version,
+    VersionRef, step_event,
+};
+
+use super::{known, present};
+use crate::{Catalog, Subject};
+
+impl Catalog {
+    pub(super) fn create_plan(&mut self, plan: Plan) -> Result<()> {
+        let name = &plan.trigger.function;
+        let function = present(self.functions.get_mut(name), name)?;
+        function.last_tick = function.last_tick.max(plan.trigger.tick);
+        if let Some(batch) = plan.trigger.batch {
+            let first = self.streams.get_mut(name).and_then(|stream| stream.waiting.first_mut());
+            present(first, format_args!("batch {batch}"))?.plan = Some(plan.id);
+        }
+        self.counters.last_plan = plan.id.0;
+        self.unfinished.insert(plan.id);
+        self.plans.insert(plan.id, Arc::new(plan));
+        self.agenda.insert(Subject::Queue);
+        Ok(())
+    }
+
+    pub(super) fn apply_to_plan(
+        &mut self,
+        id: PlanId,
+        change: Change,
+        at: Timestamp,
+    ) -> Result<()> {
+        let plan = self.plan_mut(id)?;
+        match change {
+            Change::Queued(queued) => {
+                requeue(plan, queued.steps);
+                self.unfinished.insert(id);
+                self.agenda.insert(Subject::Queue);
+            }
+            Change::Started(started) => {
+                plan.set_status(PlanStatus::Running);
+                plan.pins = started.tables;
+                for (step, pin) in plan.steps.iter_mut().zip(started.functions) {
+                    step.pin = Some(pin);
+                }
+                self.agenda.extend([Subject::Progress(id), Subject::Queue]);
+            }
+            Change::Step(event) => {
+                if let Some(step_event::Change::Started(run)) = &event.change {
+                    self.counters.last_attempt = run.attempt.number;
+                }
+                change_step(self.plan_mut(id)?, event, at)?;
+                self.agenda.insert(Subject::Progress(id));
+            }
+            Change::Committed(_) => self.commit(id, at)?,
+            Change::Failed(failure) => self.end(id, PlanStatus::Failed, Some(failure), at)?,
+            Change::Cancelled(reason) => self.end(id, PlanStatus::Cancelled, Some(reason), at)?,
+        }
+        Ok(())
+    }
+
+    fn plan_mut(&mut self, id: PlanId) -> Result<&mut Plan> {
+        present(self.plans.get_mut(&id), format_args!("plan {id}")).map(Arc::make_mut)
+    }
+
+    /// Everything that the plan staged becomes visible in this one event.
+    fn commit(&mut self, id: PlanId, at: Timestamp) -> Result<()> {
+        let mut steps = mem::take(&mut self.plan_mut(id)?.steps);
+        for step in &mut steps {
+            let Some(Staged { outputs, attributes, cursors, .. }) = step.staged.take() else {
+                continue;
+            };
+            for output in outputs {
+                step.writes.push(self.add_version(output, id, at)?);
+            }
+            let function = self.revise(&step.function)?;
+            if let Some(attributes) = attributes {
+                function.attributes = attributes;
+            }
+            function.cursors.retain(|old| cursors.iter().all(|new| new.table != old.table));
+            function.cursors.extend(cursors);
+        }
+        let plan = self.plan_mut(id)?;
+        plan.steps = steps;
+        plan.earlier.clear();
+        let stream: Option<Name> = plan.trigger.batch.map(|_| plan.trigger.function.clone());
+        if let Some(stream) = stream {
+            self.commit_batch(&stream)?;
+        }
+        self.end(id, PlanStatus::Committed, None, at)
+    }
+
+    fn add_version(
+        &mut self,
+        output: StagedOutput,
+        plan: PlanId,
+        at: Timestamp,
+    ) -> Result<VersionRef> {
+        let table = present(self.tables.get_mut(&output.table), &output.table)?;
+        let before = table.head.take().unwrap_or_default();
+        let number = before.number + 1;
+        let mut version = Version { table: table.id, number, plan, committed_at: at, ..before };
+        if let Some(data) = output.data {
+            version.holds = Some(data);
+            version.ordinal += 1;
+            version.data_number = number;
+        }
+        self.versions.entry(table.id).or_default().push(Arc::new(version.clone()));
+        table.head = Some(version);
+        Ok(VersionRef { table: output.table, table_id: table.id, number })
+    }
+
+    fn end(
+        &mut self,
+        id: PlanId,
+        status: PlanStatus,
+        failure: Option<Failure>,
+        at: Timestamp,
+    ) -> Result<()> {
+        let plan = self.plan_mut(id)?;
+        plan.set_status(status);
+        plan.failure = failure;
+        plan.finished_at = Some(at);
+        plan.pins.clear();
+        for step in &mut plan.steps {
+            if matches!(step.status(), StepStatus::Waiting | StepStatus::Running) {
+                step.set_status(StepStatus::Cancelled);
+                if let Some(run) = &mut step.run {
+                    run.finished_at = Some(at);
+                }
+            }
+        }
+        let root = plan.trigger.function.clone();
+        if let Some(function) = self.functions.get_mut(&root) {
+            function.last_ended_plan = function.last_ended_plan.max(Some(id));
+        }
+        self.unfinished.remove(&id);
+        self.agenda.insert(Subject::Queue);
+        Ok(())
+    }
+}
+
+/// Starts the plan over, and sets aside what succeeded in case it can be reused.
+fn requeue(plan: &mut Plan, steps: Vec<Step>) {
+    for step in mem::replace(&mut plan.steps, steps) {
+        if step.staged.is_some() {
+            plan.earlier.retain(|earlier| earlier.function != step.function);
+            plan.earlier.push(step);
+        }
+    }
+    plan.set_status(PlanStatus::Queued);
+    plan.pins.clear();
+    plan.finished_at = None;
+    plan.failure = None;
+}
+
+fn change_step(plan: &mut Plan, event: StepEvent, at: Timestamp) -> Result<()> {
+    let what = format_args!("step {} of plan {}", event.index, plan.id);
+    let step = present(plan.steps.get_mut(event.index as usize), what)?;
+    let status = match known(event.change)? {
+        step_event::Change::Started(run) => {
+            step.run = Some(run);
+            StepStatus::Running
+        }
+        step_event::Change::Lost(_) => {
+            step.run = None;
+            StepStatus::Waiting
+        }
+        step_event::Change::Ended(ended) => {
+            let run = present(step.run.as_mut(), what)?;
+            (run.reads, run.failure, run.finished_at) = (ended.reads, ended.failure, Some(at));
+            step.staged = ended.staged;
+            if step.staged.is_some() { StepStatus::Succeeded } else { StepStatus::Failed }
+        }
+        step_event::Change::Reused(_) => {
+            let found = plan.earlier.iter().position(|earlier| earlier.function == step.function);
+            let earlier = plan.earlier.swap_remove(present(found, what)?);
+            (step.run, step.staged) = (earlier.run, earlier.staged);
+            StepStatus::Reused
+        }
+        step_event::Change::Skipped(_) => StepStatus::Skipped,
+    };
+    step.set_status(status);
+    Ok(())
+}

@@ -1,0 +1,74 @@
+use tabletide_common::{Code, Name, Result};
+use tabletide_proto::stored::event::Kind;
+use tabletide_proto::stored::{Collection, Connection};
+
+use super::Decision;
+use crate::RegisterMode;
+
+impl Decision<'_> {
+    pub(super) fn save_collection(
+        &mut self,
+        name: String,
+        connection: Option<Connection>,
+        mode: RegisterMode,
+    ) -> Result<()> {
+        let before = match (self.catalog.collection(&name), mode) {
+            (Ok(_), RegisterMode::Create) => {
+                return Err(Code::AlreadyExists
+                    .because(format!("collection {name} exists already"))
+                    .fix("Add --update to replace its connection."));
+            }
+            (Ok(before), _) => before,
+            (Err(missing), RegisterMode::Update) => return Err(missing),
+            (Err(_), _) => {
+                let collection = Collection { name, connection, created_at: self.now };
+                self.events.push(Kind::CollectionSaved(collection));
+                return Ok(());
+            }
+        };
+        let Some(connection) = connection.filter(|new| before.connection.as_ref() != Some(new))
+        else {
+            return Ok(());
+        };
+        for function in self.catalog.functions_in(&name) {
+            let Some(stream) = &function.definition.stream else { continue };
+            if stream.system != connection.system {
+                return Err(Code::InvalidConnection
+                    .because(format!("{} needs a {} connection", function.name, stream.system))
+                    .fix("Delete that function first, or use another collection."));
+            }
+            self.stop_reader(&function.name);
+        }
+        let collection = Collection { connection: Some(connection), ..before.clone() };
+        self.events.push(Kind::CollectionSaved(collection));
+        Ok(())
+    }
+
+    pub(super) fn delete_collection(&mut self, name: String) -> Result<()> {
+        self.catalog.collection(&name)?;
+        let functions = self.catalog.functions_in(&name).count();
+        let tables = self.catalog.tables_in(&name).count();
+        if functions + tables > 0 {
+            return Err(Code::Conflict
+                .because(format!(
+                    "{name} still holds {functions} function(s) and {tables} table(s)"
+                ))
+                .fix("Delete them first, with `tdk fn delete` and then `tdk table delete`."));
+        }
+        self.events.push(Kind::CollectionDeleted(name));
+        Ok(())
+    }
+
+    pub(super) fn delete_table(&mut self, name: Name) -> Result<()> {
+        if let Some(writer) = &self.catalog.table(&name)?.writer {
+            return Err(Code::Conflict.because(format!("{name} is written by {writer}")).fix(
+                format!(
+                    "Take it out of that function's outputs, or run `tdk fn delete {}`.",
+                    writer.flags()
+                ),
+            ));
+        }
+        self.events.push(Kind::TableDeleted(name));
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! Registers the functions of one file, all or none.
+
+use tabletide_common::ids::{FunctionId, TableId};
+use tabletide_common::{Code, Name, Result};
+use tabletide_proto::stored::{
+    Change, Definition, Function, FunctionSaved, Nothing, Registered, RunOptions, function_event,
+    stream_event,
+};
+
+use super::Decision;
+use super::proposal::Proposal;
+use crate::{Declared, RegisterMode, Resets};
+
+impl Decision<'_> {
+    pub(super) fn register(
+        &mut self,
+        functions: Vec<Declared>,
+        mode: RegisterMode,
+        resets: Resets,
+    ) -> Result<()> {
+        let proposal = Proposal::new(self.catalog, &functions)?;
+        self.receipt.warnings = proposal.check(mode, resets)?;
+        if resets.stage && functions.iter().all(|declared| declared.definition.stream.is_none()) {
+            return Err(Code::InvalidArgument
+                .because("--reset-stage applies only to a stream publisher")
+                .fix("To forget attributes and NEW cursors, use --reset-state."));
+        }
+        for name in proposal.dependency_order(&functions)? {
+            self.save(name, proposal.definition(name).clone(), mode, resets);
+        }
+        Ok(())
+    }
+
+    fn save(
+        &mut self,
+        name: &Name,
+        mut definition: Definition,
+        mode: RegisterMode,
+        resets: Resets,
+    ) {
+        let before = self.catalog.functions.get(name);
+        let kept = before.map(|before| before.definition.options.clone()).unwrap_or_default();
+        definition.options = merge(definition.options, kept);
+        let changed = before.is_none_or(|before| before.definition != definition);
+
+        let change = match before {
+            None => Change::Created,
+            Some(before) => self.disturb(before, &definition, changed, mode, resets),
+        };
+        self.receipt.registered.push(Registered { function: name.clone(), change: change.into() });
+        if changed {
+            let id = before.map_or_else(|| FunctionId(self.next_id()), |before| before.id);
+            let tables = &self.catalog.tables;
+            let table_id =
+                |name| tables.get(name).map_or_else(|| TableId(self.next_id()), |t| t.id);
+            let outputs = definition.output_tables().map(table_id).collect();
+            let saved = FunctionSaved { id, definition, outputs };
+            self.change_function(name, function_event::Change::Saved(saved));
+        }
+    }
+
+    /// Resets, restarts and retries what an update of `before` calls for.
+    fn disturb(
+        &mut self,
+        before: &Function,
+        after: &Definition,
+        changed: bool,
+        mode: RegisterMode,
+        resets: Resets,
+    ) -> Change {
+        let name = &before.name;
+        let stream = self.catalog.streams.get(name);
+        let resets_stage = resets.stage && stream.is_some();
+        let updated = changed || resets.state || resets_stage;
+        let asked = mode == RegisterMode::Update;
+        if updated || asked {
+            self.release_batches_blocked_in(name);
+        }
+        if resets.state {
+            self.change_function(name, function_event::Change::StateReset(Nothing {}));
+        }
+        if let Some(stream) = stream {
+            // A change to code alone leaves a healthy reader be: it may be hours into a load.
+            let source_changed = before.definition.stream != after.stream;
+            if asked || resets_stage || source_changed || (updated && stream.worker.is_none()) {
+                self.stop_reader(name);
+            }
+        }
+        if resets_stage {
+            self.change_stream(name, stream_event::Change::Reset(Nothing {}));
+        }
+        if updated { Change::Updated } else { Change::Unchanged }
+    }
+}
+
+/// What `given` leaves out is `kept`; what it gives as empty is removed.
+fn merge(given: RunOptions, kept: RunOptions) -> RunOptions {
+    RunOptions {
+        requirements: given.requirements.or(kept.requirements).filter(|text| !text.is_empty()),
+        secrets: given.secrets.or(kept.secrets).filter(|secrets| !secrets.names.is_empty()),
+        timeout_secs: given.timeout_secs.or(kept.timeout_secs),
+        memory_bytes: given.memory_bytes.or(kept.memory_bytes),
+    }
+}

@@ -1,0 +1,147 @@
+//! Streams: who may read, and what has been read.
+//!
+//! A reader's reports carry its epoch, and every stop, update and reset moves the stream to a new
+//! one. So a report that was in flight, or comes from a worker that was given up for lost, is
+//! refused here, in the same decision that would have logged it. Its rows are not lost: the next
+//! reader starts from the logged position, which moves only together with the rows before it.
+
+use tabletide_common::ids::{BatchId, Epoch};
+use tabletide_common::{Code, Name, Result};
+use tabletide_proto::stored::stream_event::Change;
+use tabletide_proto::stored::{
+    Failure, Nothing, ReaderStarted, RowsStaged, Stream, function_event,
+};
+use tabletide_proto::worker::BatchReady;
+
+use super::Decision;
+
+/// Keeps a source that warns without end from growing the catalog. The stream's log has them all.
+const MAX_SOURCE_WARNINGS: usize = 100;
+
+impl<'a> Decision<'a> {
+    pub(super) fn set_stream_enabled(&mut self, name: &Name, enabled: bool) -> Result<()> {
+        let stream = self.catalog.stream(name)?;
+        if stream.enabled != enabled {
+            self.change_stream(name, Change::Enabled(enabled));
+        }
+        // Stopping a reader that is backing off ends its wait.
+        if !enabled || stream.worker.is_none() {
+            self.stop_reader(name);
+        }
+        if enabled {
+            self.release(stream);
+            if !self.catalog.function(name)?.enabled {
+                self.change_function(name, function_event::Change::Enabled(true));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_reader(&mut self, name: &Name, worker: String) -> Result<()> {
+        if !self.catalog.wants_reader(self.catalog.stream(name)?) {
+            return Err(Code::Conflict.because(format!("{name} is disabled")));
+        }
+        let epoch = Epoch(self.next_id());
+        self.change_stream(name, Change::Started(ReaderStarted { epoch, worker }));
+        Ok(())
+    }
+
+    /// The scheduler starts another if the stream is enabled.
+    pub(super) fn stop_reader(&mut self, name: &Name) {
+        let epoch = Epoch(self.next_id());
+        self.change_stream(name, Change::Stopped(epoch));
+    }
+
+    pub(super) fn lose_readers(&mut self, worker: &str) {
+        for stream in self.catalog.streams() {
+            if stream.worker.as_deref() == Some(worker) {
+                self.stop_reader(&stream.name);
+            }
+        }
+    }
+
+    pub(super) fn stage_rows(
+        &mut self,
+        name: &Name,
+        epoch: Epoch,
+        ready: BatchReady,
+    ) -> Result<()> {
+        let stream = self.stream_in_epoch(name, epoch)?;
+        let BatchReady { sequence, rows, position, closes, is_load, .. } = ready;
+        if sequence <= stream.sequence {
+            return Ok(());
+        }
+        if sequence > stream.sequence + 1 {
+            let cause = format!("report {sequence} follows report {}", stream.sequence);
+            return self.fail_reader(name, epoch, Code::Internal.because(cause).into());
+        }
+        let closes = closes.then(|| BatchId(self.next_id()));
+        self.change_stream(
+            name,
+            Change::Staged(RowsStaged { sequence, rows, position, closes, is_load }),
+        );
+        Ok(())
+    }
+
+    pub(super) fn warn(&mut self, name: &Name, epoch: Epoch, warning: String) -> Result<()> {
+        let warnings = &self.stream_in_epoch(name, epoch)?.warnings;
+        if warnings.len() < MAX_SOURCE_WARNINGS && !warnings.contains(&warning) {
+            self.change_stream(name, Change::Warned(warning));
+        }
+        Ok(())
+    }
+
+    pub(super) fn fail_reader(
+        &mut self,
+        name: &Name,
+        epoch: Epoch,
+        failure: Failure,
+    ) -> Result<()> {
+        let stream = self.stream_in_epoch(name, epoch)?;
+        let setback = self.setback(stream.reader_setback.as_ref(), failure, None);
+        self.stop_reader(name);
+        self.change_stream(name, Change::ReaderFailed(setback));
+        Ok(())
+    }
+
+    /// Lets the blocking batch, if there is one, be tried again now.
+    pub(super) fn release(&mut self, stream: &Stream) {
+        if stream.batch_setback.as_ref().is_some_and(|setback| setback.retry_at.is_some()) {
+            self.change_stream(&stream.name, Change::Released(Nothing {}));
+        }
+    }
+
+    pub(super) fn skip_batch(&mut self, name: &Name) -> Result<()> {
+        let stream = self.catalog.stream(name)?;
+        let batch = stream.waiting.first().filter(|_| stream.batch_setback.is_some());
+        let batch = batch.ok_or_else(|| {
+            Code::Conflict
+                .because(format!("{name} is not blocked, so there is nothing to skip"))
+                .fix("Only a batch whose plan has failed or was cancelled can be skipped.")
+        })?;
+        if batch.is_load {
+            return Err(Code::Conflict
+                .because(format!("{name} is blocked by its full load, which cannot be skipped"))
+                .fix(
+                    "Fix the function and run `tdk fn update`, or add --reset-stage to load again.",
+                ));
+        }
+        let rows: u64 = batch.rows.iter().map(|rows| rows.rows.rows()).sum();
+        let warning = format!(
+            "a batch of {rows} row(s) that ended at {} was skipped, so the outputs lack them; \
+             `tdk fn update {} --reset-stage` starts as new",
+            batch.position,
+            name.flags()
+        );
+        self.change_stream(name, Change::Skipped(Nothing {}));
+        self.change_stream(name, Change::Warned(warning));
+        Ok(())
+    }
+
+    fn stream_in_epoch(&self, name: &Name, epoch: Epoch) -> Result<&'a Stream> {
+        let stream = self.catalog.streams.get(name);
+        stream
+            .filter(|stream| stream.epoch == epoch && stream.worker.is_some())
+            .ok_or_else(|| Code::Stale.because(format!("epoch {epoch} of {name} has ended")))
+    }
+}

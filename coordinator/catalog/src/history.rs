@@ -1,0 +1,89 @@
+//! Keeps memory bounded: what is old is sealed into segments, which readers search themselves.
+
+use std::sync::Arc;
+
+use tabletide_common::Timestamp;
+use tabletide_common::ids::TableId;
+use tabletide_proto::stored::{
+    HistorySealed, Plan, PlanStatus, Segment, SegmentRef, Span, Version,
+};
+
+use crate::Catalog;
+
+/// Where all of a table's versions are. Later changes to the catalog do not affect it.
+#[derive(Clone, Debug)]
+pub struct TableHistory {
+    pub table: TableId,
+    /// Oldest first; all are newer than those in segments.
+    pub recent: Vec<Arc<Version>>,
+    pub segments: Arc<Vec<SegmentRef>>,
+}
+
+/// Where all plans are.
+#[derive(Clone, Debug)]
+pub struct PlanHistory {
+    /// In trigger order.
+    pub recent: Vec<Arc<Plan>>,
+    pub segments: Arc<Vec<SegmentRef>>,
+}
+
+impl Catalog {
+    pub fn table_history(&self, table: TableId) -> TableHistory {
+        let recent = self.versions.get(&table).cloned().unwrap_or_default();
+        TableHistory { table, recent, segments: self.segments.clone() }
+    }
+
+    pub fn plan_history(&self) -> PlanHistory {
+        PlanHistory {
+            recent: self.plans.values().cloned().collect(),
+            segments: self.segments.clone(),
+        }
+    }
+
+    /// Gathers all but the last `keep` plans that can never change again, with their versions.
+    /// Store the segment at `path`, then execute the other half as `SealHistory`.
+    pub fn prepare_segment(
+        &self,
+        path: String,
+        keep: usize,
+        now: Timestamp,
+    ) -> Option<(Segment, HistorySealed)> {
+        let mut plans: Vec<&Plan> = self.plans.values().map(Arc::as_ref).collect();
+        plans.retain(|plan| plan.has_ended() && self.check_recoverable(plan, now).is_err());
+        plans.sort_by_key(|plan| plan.finished_at);
+        let until = plans.iter().rev().nth(keep)?.finished_at?;
+        plans.retain(|plan| plan.finished_at <= Some(until));
+
+        let mut versions = Vec::new();
+        let mut spans = Vec::new();
+        for (&table, recent) in &self.versions {
+            let old = &recent[..recent.partition_point(|version| version.committed_at <= until)];
+            if let (Some(first), Some(last)) = (old.first(), old.last()) {
+                spans.push(Span { table, first: first.mark(), last: last.mark() });
+                versions.extend(old.iter().map(|version| Version::clone(version)));
+            }
+        }
+        let ids: Vec<_> = plans.iter().map(|plan| plan.id).collect();
+        let reference = SegmentRef {
+            path,
+            until,
+            lowest_plan: *ids.iter().min()?,
+            highest_plan: *ids.iter().max()?,
+            all_committed: plans.iter().all(|plan| plan.status() == PlanStatus::Committed),
+            spans,
+        };
+        let segment = Segment { plans: plans.into_iter().cloned().collect(), versions };
+        Some((segment, HistorySealed { segment: reference, plans: ids }))
+    }
+
+    pub(crate) fn forget_sealed(&mut self, HistorySealed { segment, plans }: HistorySealed) {
+        for plan in plans {
+            self.plans.remove(&plan);
+        }
+        self.versions.retain(|_, recent| {
+            recent.retain(|version| version.committed_at > segment.until);
+            !recent.is_empty()
+        });
+        Arc::make_mut(&mut self.segments).push(segment);
+    }
+}

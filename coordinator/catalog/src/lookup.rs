@@ -1,0 +1,91 @@
+//! Reading the catalog. A failed lookup's error is ready for the user.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use tabletide_common::ids::PlanId;
+use tabletide_common::{Code, Error, Name, Result};
+use tabletide_proto::stored::{Collection, Function, Plan, Stream, Table};
+
+use crate::Catalog;
+
+pub fn no_plan(id: impl Display) -> Error {
+    Code::NotFound.because(format!("there is no plan {id}")).fix("`tdk plan list` shows the ids.")
+}
+
+impl Catalog {
+    pub fn term(&self) -> u64 {
+        self.counters.term
+    }
+
+    pub fn collections(&self) -> impl ExactSizeIterator<Item = &Collection> {
+        self.collections.values()
+    }
+
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = &Function> {
+        self.functions.values()
+    }
+
+    pub fn tables(&self) -> impl ExactSizeIterator<Item = &Table> {
+        self.tables.values()
+    }
+
+    pub fn streams(&self) -> impl ExactSizeIterator<Item = &Stream> {
+        self.streams.values()
+    }
+
+    pub fn functions_in(&self, collection: &str) -> impl Iterator<Item = &Function> {
+        let from = self.functions.range(Name::new(collection, "")..).map(|(_, function)| function);
+        from.take_while(move |function| function.name.collection == collection)
+    }
+
+    pub fn tables_in(&self, collection: &str) -> impl Iterator<Item = &Table> {
+        let from = self.tables.range(Name::new(collection, "")..).map(|(_, table)| table);
+        from.take_while(move |table| table.name.collection == collection)
+    }
+
+    /// Queued and running plans, in trigger order.
+    pub fn unfinished_plans(&self) -> impl Iterator<Item = &Plan> {
+        self.unfinished.iter().filter_map(|id| self.plans.get(id).map(Arc::as_ref))
+    }
+
+    /// `None` for a plan that is sealed, or never was.
+    pub fn plan(&self, id: PlanId) -> Option<&Plan> {
+        self.plans.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn collection(&self, name: &str) -> Result<&Collection> {
+        self.collections.get(name).ok_or_else(|| {
+            Code::NotFound.because(format!("there is no collection {name:?}")).fix(
+                "`tdk collection list` shows those that exist; `tdk collection create` makes one.",
+            )
+        })
+    }
+
+    pub fn function(&self, name: &Name) -> Result<&Function> {
+        self.find("function", "fn", name, self.functions.get(name))
+    }
+
+    pub fn table(&self, name: &Name) -> Result<&Table> {
+        self.find("table", "table", name, self.tables.get(name))
+    }
+
+    pub fn stream(&self, name: &Name) -> Result<&Stream> {
+        self.find("stream", "stream", name, self.streams.get(name))
+    }
+
+    /// Whether a stream's reader should be running, backoff aside.
+    pub fn wants_reader(&self, stream: &Stream) -> bool {
+        stream.enabled && self.functions.get(&stream.name).is_some_and(|function| function.enabled)
+    }
+
+    fn find<T>(&self, kind: &str, command: &str, name: &Name, found: Option<T>) -> Result<T> {
+        let Some(found) = found else {
+            let collection = &self.collection(&name.collection)?.name;
+            return Err(Code::NotFound
+                .because(format!("there is no {kind} {name}"))
+                .fix(format!("`tdk {command} list --coll {collection}` shows those that exist.")));
+        };
+        Ok(found)
+    }
+}
