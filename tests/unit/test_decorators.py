@@ -102,7 +102,7 @@ def test_a_mistake_is_refused_with_its_cause(mistake, message):
     [tuple[int, int], tuple[int, ...], tuple, "tuple[A, b.B] | None", "Unknown", "not Python!"],
 )
 def test_a_return_annotation_that_does_not_contradict_passes(annotation):
-    assert returning(annotation).__annotations__["return"] == annotation
+    assert inspect.signature(returning(annotation)).return_annotation == annotation
 
 
 @pytest.mark.parametrize(
