@@ -17,6 +17,8 @@ use tabletide_proto::api::Connection;
 use super::text;
 
 const KEYS: [&str; 4] = ["kind", "apiVersion", "type", "spec"];
+/// The YAML scanner takes quadratic time over deep nesting, before it counts the levels.
+const MAX_BRACKETS: usize = 256;
 const SEE_TEMPLATE: &str = "Compare it with `tdk connection template --type postgres`.";
 const QUOTE_IT: &str = "Indent with spaces, and put quotes around a value with special characters.";
 
@@ -28,12 +30,15 @@ pub(crate) fn read(path: &Path) -> Result<Connection> {
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 fn parse(text: &str, environment: Environment) -> Result<Connection> {
+    if text.matches(['[', '{']).count() > MAX_BRACKETS {
+        return Err(invalid(format!("it opens more than {MAX_BRACKETS} brackets")));
+    }
     let reader = Reader { environment, complaint: Cell::new(None), bytes: Cell::new(0) };
     let root = Node { reader: &reader, is_root: true };
     let file = root.deserialize(serde_norway::Deserializer::from_str(text)).map_err(|error| {
         let complaint = reader.complaint.take().unwrap_or_else(|| syntax_error(text));
         match error.location() {
-            Some(location) => complaint.about(format_args!("line {}", location.line())),
+            Some(location) => at_line(complaint, text, location.line()),
             None => complaint,
         }
     })?;
@@ -50,6 +55,19 @@ fn parse(text: &str, environment: Environment) -> Result<Connection> {
 
 fn invalid(cause: impl Into<String>) -> Error {
     Code::InvalidConnection.because(cause).fix(SEE_TEMPLATE)
+}
+
+/// Text pasted from a web page often fails on a character that looks like a space.
+fn at_line(error: Error, text: &str, line: usize) -> Error {
+    let error = error.about(format_args!("line {line}"));
+    let is_false_space = |c: char| c.is_whitespace() && !c.is_ascii() || c == '\u{200b}';
+    // The scanner may notice only on the next line.
+    let mut near = text.lines().enumerate().take(line).skip(line.saturating_sub(2));
+    match near.find(|(_, text)| text.contains(is_false_space)) {
+        Some((index, _)) => error
+            .fix(format!("Line {} has a no-break or other special space. Retype it.", index + 1)),
+        None => error,
+    }
 }
 
 fn syntax_error(text: &str) -> Error {
@@ -242,6 +260,7 @@ mod tests {
             ("spec:\n  password: [hunter2]", "line 5: this kind of value"),
             ("spec:\n  hunter2: 1\n  hunter2: 2", "line 6: this key is given twice"),
             ("spec:\n  key: $secret:UNSET", "line 5: the environment variable UNSET"),
+            ("spec:\n\u{a0} key: hunter2", "Line 5 has a no-break"),
             ("hunter2: 1", "line 4: unknown key"),
             ("spec: hunter2", "`spec` must be a mapping"),
             ("", "`spec` is missing"),
