@@ -1,0 +1,135 @@
+//! The stored position: an LSN, and what proves that it is a place in the same log.
+
+use prost::Message;
+use tabletide_common::{Code, Context, Result};
+use tabletide_connector::Position;
+use tokio_postgres::types::Oid;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::catalog::table::Table;
+use crate::lsn::Lsn;
+use crate::table_name::TableName;
+use crate::wire::Session;
+
+/// Rises only when an older release must not read on. Adding a field does not need that.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Bookmark {
+    #[prost(uint32, tag = "1")]
+    format: u32,
+    #[prost(uint64, tag = "2")]
+    lsn: u64,
+    #[prost(fixed64, tag = "3")]
+    pub(super) system_id: u64,
+    #[prost(uint32, tag = "4")]
+    timeline: u32,
+    /// Where the full load's snapshot was taken, or zero.
+    #[prost(uint64, tag = "5")]
+    snapshot: u64,
+    #[prost(message, repeated, tag = "6")]
+    tables: Vec<Followed>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Followed {
+    #[prost(fixed64, tag = "1")]
+    name_hash: u64,
+    #[prost(uint32, tag = "2")]
+    oid: Oid,
+}
+
+/// Which log a server is writing.
+pub(super) struct System {
+    pub(super) id: u64,
+    timeline: u32,
+    pub(super) log_end: Lsn,
+}
+
+impl System {
+    pub(super) async fn identify(session: &mut Session) -> Result<Self> {
+        let [id, timeline, log_end] = session.query_row("IDENTIFY_SYSTEM").await?;
+        Ok(Self {
+            id: id.parse().context(Code::SourceProtocol, "the system identifier")?,
+            timeline: timeline.parse().context(Code::SourceProtocol, "the timeline")?,
+            log_end: log_end.parse()?,
+        })
+    }
+}
+
+impl Bookmark {
+    pub(super) fn new(system: &System, tables: &[Table], lsn: Lsn, snapshot: Lsn) -> Self {
+        let followed = |table: &Table| Followed { name_hash: hash(&table.name), oid: table.oid };
+        Self {
+            format: FORMAT,
+            lsn: lsn.0,
+            system_id: system.id,
+            timeline: system.timeline,
+            snapshot: snapshot.0,
+            tables: tables.iter().map(followed).collect(),
+        }
+    }
+
+    pub(super) fn read(position: &Position) -> Result<Self> {
+        let bookmark = Self::decode(position.encoded.as_slice()).ok();
+        bookmark.filter(|bookmark| bookmark.format == FORMAT).ok_or_else(|| {
+            Code::Corrupt
+                .because("the stream's stored position is damaged, or from a newer release")
+                .fix("Upgrade Tabletide, or start anew with `tdk fn update --reset-stage`.")
+        })
+    }
+
+    pub(super) fn position(&self) -> Position {
+        Position { encoded: self.encode_to_vec(), text: self.lsn().to_string() }
+    }
+
+    pub(super) fn lsn(&self) -> Lsn {
+        Lsn(self.lsn)
+    }
+
+    pub(super) fn snapshot(&self) -> Lsn {
+        Lsn(self.snapshot)
+    }
+
+    /// Never moves back: while Postgres rereads its log, it reports places that we have passed.
+    pub(super) fn advance(&mut self, lsn: Lsn) {
+        self.lsn = self.lsn.max(lsn.0);
+    }
+
+    /// The table that the stream has been following under this name.
+    pub(super) fn followed(&self, name: &TableName) -> Option<Oid> {
+        let name_hash = hash(name);
+        self.tables.iter().find(|table| table.name_hash == name_hash).map(|table| table.oid)
+    }
+}
+
+fn hash(name: &TableName) -> u64 {
+    xxh3_64(format!("{}\0{}", name.schema, name.table).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stored(encoded: &str) -> Result<Bookmark> {
+        Bookmark::read(&Position { encoded: hex::decode(encoded).unwrap(), text: String::new() })
+    }
+
+    #[test]
+    fn the_stored_form_is_fixed_and_may_grow() {
+        let first_release = "0801108002190700000000000000200328ff01";
+        let mut bookmark = stored(first_release).unwrap();
+        assert_eq!((bookmark.lsn(), bookmark.snapshot()), (Lsn(0x100), Lsn(0xff)));
+        assert_eq!((bookmark.system_id, bookmark.timeline), (7, 3));
+        assert_eq!(stored(&format!("{first_release}7801")).unwrap(), bookmark);
+        bookmark.advance(Lsn(1));
+        assert_eq!(hex::encode(bookmark.position().encoded), first_release);
+    }
+
+    #[test]
+    fn another_format_is_refused() {
+        for encoded in ["", "0802", "ff"] {
+            assert_eq!(stored(encoded).unwrap_err().code, Code::Corrupt);
+        }
+    }
+}

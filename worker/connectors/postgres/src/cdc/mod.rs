@@ -1,0 +1,80 @@
+//! `PostgresCdcStreamSrc`: an optional full load, then the changes that follow it.
+//!
+//! A position P means: every transaction whose commit record begins before P has been sent, and no
+//! other. That is how Postgres itself reads the LSN of `START_REPLICATION`, so resuming needs no
+//! filter of ours, and the LSNs of single changes, which interleave and repeat, play no part. Three
+//! things are such positions: the end of a commit record, the LSN in a keepalive between
+//! transactions, and the point at which a new slot's snapshot was taken.
+//!
+//! Postgres is only ever told a position that the catalog has logged, so the slot never passes the
+//! stored position. If it has, someone else moved it. Postgres would then start at the slot's
+//! position without a word, so that is checked first, and again once we hold the slot.
+
+mod bookmark;
+mod catch_up;
+mod changes;
+mod follow;
+mod layout;
+mod load;
+mod outbox;
+mod pgoutput;
+mod prerequisites;
+mod start;
+mod status;
+
+use std::sync::Arc;
+
+pub(crate) use prerequisites::check;
+use tabletide_common::{Error, Result};
+use tabletide_connector::change::lost_position;
+use tabletide_connector::{Output, ReadRequest, SourceEvent};
+
+use self::bookmark::Bookmark;
+use crate::catalog::Catalog;
+use crate::catalog::server::Server;
+use crate::endpoint::Endpoint;
+use crate::settings::Settings;
+use crate::wire::Session;
+
+/// What every phase of one reader needs.
+struct Reader {
+    endpoint: Arc<Endpoint>,
+    catalog: Catalog,
+    server: Server,
+    settings: Settings,
+    stream_flags: String,
+    output: Output,
+}
+
+impl Reader {
+    fn lost(&self, cause: impl Into<String>) -> Error {
+        lost_position(cause, &self.stream_flags)
+    }
+
+    async fn note(&self, line: String) -> Result<()> {
+        self.output.send(SourceEvent::Note(line)).await
+    }
+}
+
+pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
+    let ReadRequest { stream_flags, connection, settings, position, published, feedback } = request;
+    let settings = Settings::parse(&settings)?;
+    let stored = position.as_ref().map(Bookmark::read).transpose()?;
+    let endpoint = Arc::new(Endpoint::parse(connection.expose())?);
+    // Our own client goes first, because it explains a failed login best.
+    let session = Session::connect(&endpoint).await?;
+    let catalog = Catalog::new(endpoint.clone());
+    let server = Server::read(&catalog).await?;
+    server.check_version()?;
+    server.check_wal_level()?;
+    let reader = Arc::new(Reader { endpoint, catalog, server, settings, stream_flags, output });
+    for warning in &reader.endpoint.warnings {
+        reader.note(warning.clone()).await?;
+    }
+    let started = match &stored {
+        Some(stored) => start::resume(&reader, session, stored).await?,
+        None => start::begin(&reader, session, &published).await?,
+    };
+    let logged = stored.map(|stored| stored.lsn()).unwrap_or_default();
+    follow::follow(&reader, started, logged, feedback).await
+}

@@ -1,0 +1,121 @@
+//! Our own Postgres client, for what tokio-postgres cannot do (replication), or does with too
+//! much work for each row (`COPY`).
+
+mod cursor;
+mod frames;
+mod login;
+
+use std::io;
+use std::time::Duration;
+
+use bytes::BytesMut;
+pub(crate) use cursor::Cursor;
+use postgres_protocol::escape::escape_identifier;
+use postgres_protocol::message::frontend;
+use tabletide_common::Result;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio_postgres::error::SqlState;
+
+use crate::endpoint::Endpoint;
+use crate::failure::{Failure, unexpected};
+
+/// How long a command may stay silent. Making a slot waits for every open transaction, and a
+/// load for locks, so this is long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
+
+pub(crate) type Frames = frames::Frames<ReadHalf<Box<dyn Socket>>>;
+
+/// A replication connection, which also runs plain SQL. After an error it is of no further use.
+pub(crate) struct Session {
+    pub(crate) frames: Frames,
+    pub(crate) writer: Writer,
+}
+
+impl Session {
+    pub(crate) async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let session = endpoint.connect(|encryption| login::open(endpoint, encryption)).await;
+        let mut session = session.map_err(|failure| {
+            if failure.is(&SqlState::INSUFFICIENT_PRIVILEGE) {
+                let role = escape_identifier(&endpoint.user);
+                let database = escape_identifier(&endpoint.database);
+                failure.error.fix(format!(
+                    "Run: ALTER ROLE {role} REPLICATION; GRANT CONNECT ON DATABASE {database} TO {role};"
+                ))
+            } else if failure.is(&SqlState::TOO_MANY_CONNECTIONS) {
+                failure.error.fix("Raise max_wal_senders and restart Postgres, or end a connection.")
+            } else {
+                failure.error
+            }
+        })?;
+        // Older servers would refuse a login that names these.
+        let timeouts = "SELECT set_config(name, '0', false) FROM pg_settings
+                        WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
+        session.query(timeouts).await?;
+        Ok(session)
+    }
+
+    fn new(socket: Box<dyn Socket>) -> Self {
+        let (reader, writer) = tokio::io::split(socket);
+        Self { frames: Frames::new(reader), writer: Writer(writer) }
+    }
+
+    /// Runs a command, and returns its rows as text, with null as empty.
+    pub(crate) async fn query(&mut self, command: &str) -> Result<Vec<Vec<String>>, Failure> {
+        self.writer.send(|out| frontend::query(command, out)).await?;
+        let mut rows = Vec::new();
+        loop {
+            let frame = self.frames.next(PATIENCE).await?;
+            match frame.tag {
+                b'D' => rows.push(text_row(Cursor(frame.body))?),
+                b'Z' => return Ok(rows),
+                _ => {}
+            }
+        }
+    }
+
+    /// The first `N` columns of a command's only row.
+    pub(crate) async fn query_row<const N: usize>(
+        &mut self,
+        command: &str,
+    ) -> Result<[String; N], Failure> {
+        let mut row = self.query(command).await?.pop().unwrap_or_default();
+        row.truncate(N);
+        Ok(row.try_into().map_err(|_| unexpected("too short an answer"))?)
+    }
+
+    /// Runs a command that answers with a flow of `CopyData`, and waits for the flow to begin.
+    pub(crate) async fn start_copy(&mut self, command: &str) -> Result<(), Failure> {
+        self.writer.send(|out| frontend::query(command, out)).await?;
+        while !matches!(self.frames.next(PATIENCE).await?.tag, b'H' | b'W') {}
+        Ok(())
+    }
+
+    pub(crate) async fn skip_to(&mut self, tag: u8) -> Result<(), Failure> {
+        while self.frames.next(PATIENCE).await?.tag != tag {}
+        Ok(())
+    }
+}
+
+fn text_row(mut row: Cursor<'_>) -> Result<Vec<String>> {
+    (0..row.u16()?)
+        .map(|_| Ok(String::from_utf8_lossy(row.nullable()?.unwrap_or_default()).into_owned()))
+        .collect()
+}
+
+pub(crate) struct Writer(WriteHalf<Box<dyn Socket>>);
+
+impl Writer {
+    pub(crate) async fn send(
+        &mut self,
+        write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut message = BytesMut::new();
+        write(&mut message)?;
+        self.0.write_all(&message).await?;
+        self.0.flush().await
+    }
+}
