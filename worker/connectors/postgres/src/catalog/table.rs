@@ -6,6 +6,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Oid;
 
 use super::{Catalog, get};
+use crate::failure::unexpected;
 use crate::table_name::TableName;
 use crate::types::SourceType;
 
@@ -25,6 +26,7 @@ pub(crate) struct Table {
     pub(crate) generated: Vec<String>,
     /// The columns that name a row in an error.
     pub(crate) key: Vec<String>,
+    /// Whether our role owns it, and so may publish it.
     pub(crate) is_ours: bool,
     has_heirs: bool,
     readable: bool,
@@ -233,7 +235,7 @@ fn setup(cause: String, fix: impl Into<String>) -> Error {
 fn owner<'a>(tables: &'a mut [&mut Table], row: &Row) -> Result<&'a mut Table> {
     let index = usize::try_from(get::<i32>(row, 0)?.saturating_sub(1)).unwrap_or(usize::MAX);
     let table = tables.get_mut(index).map(|table| &mut **table);
-    table.ok_or_else(|| crate::failure::unexpected("a row of another table"))
+    table.ok_or_else(|| unexpected("a row of another table"))
 }
 
 async fn read_columns(catalog: &Catalog, oids: &[Oid]) -> Result<Vec<Row>> {

@@ -8,13 +8,14 @@
 use std::time::Duration;
 
 use postgres_protocol::escape::escape_identifier;
-use tabletide_common::{Code, Result};
+use tabletide_common::{Code, Error, Result};
 use tabletide_connector::SourceEvent;
 use tokio::time::{Instant, sleep};
 
 use super::bookmark::{Bookmark, System};
 use super::prerequisites::Survey;
 use super::{Reader, load};
+use crate::catalog::publication::Publication;
 use crate::catalog::server::present_end;
 use crate::catalog::slot::Slot;
 use crate::catalog::table::Table;
@@ -98,7 +99,7 @@ async fn prepare(
     if let Some(statements) = survey.publication_change(endpoint, server, settings, start)? {
         session.query(&statements).await?;
         reader.note(format!("Ran: {statements}")).await?;
-        let publication = Survey::take(catalog, settings).await?.publication;
+        let publication = Publication::read(catalog, settings).await?;
         let is_hidden = |table: &&Table| publication.as_ref().is_none_or(|found| !found.has(table));
         if let Some(Table { name, .. }) = survey.tables.iter().find(is_hidden) {
             return Err(Code::SourceSetup
@@ -245,6 +246,6 @@ fn check_followed(
     }
 }
 
-pub(super) fn replaced(reader: &Reader, table: &Table) -> tabletide_common::Error {
+pub(super) fn replaced(reader: &Reader, table: &Table) -> Error {
     reader.lost(format!("the table {} has been replaced by another of that name", table.name))
 }
