@@ -8,7 +8,7 @@ pub const ATTRIBUTE_BYTES: usize = 64 << 10;
 /// Slots, inputs or outputs of one function.
 pub const FUNCTION_TABLES: usize = 1000;
 /// Versions that one run takes through `NEW`, and that one selector may count out.
-pub const VERSIONS_PER_INPUT: u64 = 1000;
+pub const VERSIONS_PER_RUN: u64 = 1000;
 /// What a log keeps of its start, and again of its end.
 pub const LOG_END_BYTES: usize = 512 << 10;
 /// A gRPC message. Leaves room for a whole bundle, so that its own limit gives the error.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::limits::VERSIONS_PER_INPUT;
+use crate::limits::VERSIONS_PER_RUN;
 use crate::{Code, Error, Name, Result};
 
 /// One version. Versions without data are not counted by `Head` and `Initial`.
@@ -65,8 +65,8 @@ fn parse(text: &str) -> Result<Selector, String> {
         };
         return match span {
             None => Err("a range runs from the older version to the newer".to_owned()),
-            Some(span) if span >= VERSIONS_PER_INPUT => {
-                Err(format!("a range counts out at most {VERSIONS_PER_INPUT} versions"))
+            Some(span) if span >= VERSIONS_PER_RUN => {
+                Err(format!("a range counts out at most {VERSIONS_PER_RUN} versions"))
             }
             Some(_) => Ok(Selector::Range(from, to)),
         };
@@ -74,8 +74,8 @@ fn parse(text: &str) -> Result<Selector, String> {
     let points = text.split(',').map(parse_point).collect::<Result<Vec<_>, _>>()?;
     match points[..] {
         [point] => Ok(Selector::One(point)),
-        _ if points.len() as u64 > VERSIONS_PER_INPUT => {
-            Err(format!("a list holds at most {VERSIONS_PER_INPUT} versions"))
+        _ if points.len() as u64 > VERSIONS_PER_RUN => {
+            Err(format!("a list holds at most {VERSIONS_PER_RUN} versions"))
         }
         _ => Ok(Selector::List(points)),
     }

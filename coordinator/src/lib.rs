@@ -1,1 +1,99 @@
 //! The coordinator: the catalog's log, the scheduler and the API.
+
+mod actor;
+mod api;
+mod cluster;
+mod log;
+mod read;
+mod scheduler;
+mod spec;
+mod vault;
+
+use std::sync::Arc;
+
+use tabletide_common::backoff::Backoff;
+use tabletide_common::descriptor::Descriptor;
+use tabletide_common::{Code, Context, Error, Result, Secret, Timestamp};
+use tabletide_table::Store;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::actor::Handle;
+use crate::log::{Checkpointer, Journal};
+pub use crate::log::{EmbeddedLog, Log};
+use crate::read::Archive;
+use crate::scheduler::Scheduler;
+use crate::vault::Vault;
+
+pub struct Config {
+    pub log: Arc<dyn Log>,
+    pub store: Store,
+    pub descriptors: Vec<Arc<dyn Descriptor>>,
+    pub grpc: TcpListener,
+    pub http: TcpListener,
+    pub admin_token: Secret,
+    pub worker_token: Secret,
+    /// Encrypts connections and functions' secrets.
+    pub secret_key: Secret,
+    pub backoff: Backoff,
+    /// How many log records call for a checkpoint.
+    pub checkpoint_records: u64,
+}
+
+/// A running coordinator. Dropping it stops it.
+pub struct Coordinator {
+    handle: Handle,
+    tasks: JoinSet<Result<()>>,
+}
+
+impl Coordinator {
+    /// Loads the catalog, logs a new term and starts serving. Must run on an actix system.
+    pub async fn start(config: Config) -> Result<Self> {
+        let Config { log, store, .. } = &config;
+        let (catalog, sequence) = log::load(log.as_ref(), store, config.backoff).await?;
+        let (journal, writer) = Journal::new(log.clone(), sequence);
+        let vault = Arc::new(Vault::new(&config.secret_key)?);
+        let archive = Arc::new(Archive::new(store.clone()));
+        let handle =
+            actor::start(Scheduler::take_over(catalog, journal, vault.clone())?, archive.clone());
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(writer);
+        handle.flush().await?;
+        let checkpointer = Checkpointer {
+            handle: handle.clone(),
+            log: log.clone(),
+            store: store.clone(),
+            every_records: config.checkpoint_records,
+        };
+        tasks.spawn(checkpointer.run());
+
+        let api = api::Api {
+            handle: handle.clone(),
+            archive,
+            store: config.store,
+            vault,
+            descriptors: spec::Descriptors(config.descriptors),
+            started_at: Timestamp::now(),
+        };
+        let tokens = api::Tokens { admin: config.admin_token, worker: config.worker_token };
+        tasks.spawn(api::serve_grpc(api, tokens, config.grpc));
+        tasks.spawn(api::serve_http(handle.clone(), config.http));
+        Ok(Self { handle, tasks })
+    }
+
+    /// Resolves if a part of it has failed. Memory may then be ahead of the log, and only a
+    /// restart mends that.
+    pub async fn failed(&mut self) -> Error {
+        let ended = self.tasks.join_next().await.unwrap_or(Ok(Ok(())));
+        match ended.context(Code::Internal, "the coordinator crashed").flatten() {
+            Ok(()) => Code::Internal.because("the coordinator stopped unexpectedly"),
+            Err(error) => error,
+        }
+    }
+
+    /// Waits until the log holds all that has been decided.
+    pub async fn stop(self) -> Result<()> {
+        self.handle.flush().await
+    }
+}

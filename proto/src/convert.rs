@@ -65,4 +65,14 @@ impl stored::Stream {
     pub fn uncommitted(&self) -> impl Iterator<Item = &stored::SourceRows> {
         self.waiting.iter().flat_map(|batch| &batch.rows).chain(&self.open)
     }
+
+    pub fn uncommitted_rows(&self) -> u64 {
+        self.uncommitted().map(|rows| rows.rows.rows()).sum()
+    }
+}
+
+impl From<&stored::VersionRef> for api::TableVersionRef {
+    fn from(version: &stored::VersionRef) -> Self {
+        Self { table: version.table.to_string(), version: version.number }
+    }
 }

@@ -1,1 +1,59 @@
-//! The worker: stream readers and function runners.
+//! The worker: it reads streams and runs functions as a coordinator orders, and holds no state
+//! that matters.
+
+mod failpoint;
+mod job;
+mod log_file;
+mod runner;
+mod scratch;
+mod session;
+mod stream;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tabletide_common::{Code, Result, Secret};
+use tabletide_connector::Connector;
+use tabletide_table::Store;
+
+use crate::runner::Pool;
+use crate::scratch::Scratch;
+pub use crate::session::Worker;
+use crate::stream::Budget;
+
+pub struct Config {
+    pub name: String,
+    /// A URL.
+    pub coordinator: String,
+    pub token: Secret,
+    /// How many functions run at once.
+    pub slots: u32,
+    pub store: Store,
+    /// A folder of its own. On the file system of a local store, outputs need no copying.
+    pub scratch: PathBuf,
+    /// An interpreter that has `tabsdatak`.
+    pub python: PathBuf,
+    pub connectors: Vec<Arc<dyn Connector>>,
+}
+
+/// What all of a worker's streams and jobs share.
+struct Shared {
+    store: Store,
+    scratch: Scratch,
+    runners: Arc<Pool>,
+    budget: Budget,
+    connectors: Vec<Arc<dyn Connector>>,
+}
+
+impl Shared {
+    fn connector(&self, system: &str) -> Result<Arc<dyn Connector>> {
+        let found =
+            self.connectors.iter().find(|connector| connector.descriptor().system() == system);
+        found.cloned().ok_or_else(|| Code::Internal.because(format!("this worker lacks {system}")))
+    }
+}
+
+/// Parses JSON from the coordinator. The error does not quote it, since it may hold secrets.
+fn parse_json(text: &str) -> Result<serde_json::Value> {
+    serde_json::from_str(text).map_err(|_| Code::Internal.because("an order holds malformed JSON"))
+}

@@ -11,7 +11,7 @@ use tabletide_proto::stored::{
 use crate::Catalog;
 
 /// Where all of a table's versions are. Later changes to the catalog do not affect it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct TableHistory {
     pub table: TableId,
     /// Oldest first; all are newer than those in segments.

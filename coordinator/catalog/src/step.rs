@@ -19,7 +19,8 @@ pub struct StepView<'a> {
 }
 
 /// All that is needed to turn an input's selector into versions, away from the catalog.
-#[derive(Clone, Debug)]
+/// The default is a table with no versions.
+#[derive(Clone, Debug, Default)]
 pub struct InputView {
     /// The table as it was when the plan began.
     pub pin: TablePin,
@@ -73,18 +74,19 @@ pub(crate) fn pin_of<'a>(plan: &'a Plan, table: &Name) -> Option<&'a TablePin> {
 }
 
 impl<'a> StepView<'a> {
-    /// `None` if the table did not exist when the plan began.
-    pub fn input(&self, input: &Input) -> Option<InputView> {
-        let pin = pin_of(self.plan, &input.table)?.clone();
+    pub fn input(&self, input: &Input) -> InputView {
+        let Some(pin) = pin_of(self.plan, &input.table).cloned() else {
+            return InputView::default();
+        };
         let head = self.catalog.tables.get(&input.table).and_then(|table| table.head.as_ref());
         let cursor = self.function.cursors.iter().find(|cursor| cursor.table == pin.id);
-        Some(InputView {
+        InputView {
             head: head.filter(|head| head.number == pin.number).cloned(),
             staged: self.written(&input.table).map(|(_, output)| output.data.clone()),
             cursor: cursor.map_or(0, |cursor| cursor.ordinal),
             history: self.catalog.table_history(pin.id),
             pin,
-        })
+        }
     }
 
     /// The batch that a stream publisher's step consumes.

@@ -33,8 +33,8 @@ impl Catalog {
                 present(self.collections.remove(&name), &name)?;
             }
             Kind::TableDeleted(name) => {
-                let table = present(self.tables.remove(&name), &name)?;
-                self.versions.remove(&table.id);
+                // Its versions are still sealed in their turn: lineage leads through them.
+                present(self.tables.remove(&name), &name)?;
                 self.recheck_plans();
             }
             Kind::Function(event) => {

@@ -1,0 +1,274 @@
+use std::cmp::Reverse;
+
+use tabletide_catalog::{self as catalog, Command};
+use tabletide_common::{Code, Name, Result, check_name, layout};
+use tabletide_proto::api::function_service_server::FunctionService;
+use tabletide_proto::api::*;
+use tabletide_proto::stored;
+use tonic::{Request, Response};
+
+use super::{Api, Page, Reply, scope, time};
+use crate::scheduler::Scheduler;
+use crate::spec::{Packed, run_options};
+
+#[tonic::async_trait]
+impl FunctionService for Api {
+    async fn register_functions(
+        &self,
+        request: Request<RegisterFunctionsRequest>,
+    ) -> Reply<RegisterFunctionsResponse> {
+        let request = request.into_inner();
+        let mode = match request.mode() {
+            RegisterMode::Unspecified => catalog::RegisterMode::Create,
+            RegisterMode::CreateOrUpdate => catalog::RegisterMode::CreateOrUpdate,
+            RegisterMode::Update => catalog::RegisterMode::Update,
+        };
+        check_name("collection", &request.collection)?;
+        if request.functions.is_empty() {
+            return Err(Code::InvalidFunction.because("there is no function to register").into());
+        }
+        let bundle = Packed::new(request.bundle.unwrap_or_default())?;
+        let options = run_options(request.options, &self.vault)?;
+        let mut warnings = Vec::new();
+        let declare = |spec| {
+            self.descriptors.declare(
+                &request.collection,
+                spec,
+                &bundle,
+                options.clone(),
+                &mut warnings,
+            )
+        };
+        let functions = request.functions.into_iter().map(declare).collect::<Result<_>>()?;
+
+        self.store.put(&layout::bundle(&bundle.code_hash), bundle.encoded).await?;
+        let command = Command::Register { functions, mode, resets: resets(request.resets) };
+        let response = self.handle.ask(move |scheduler| {
+            let receipt = scheduler.execute(command, &request.request_id)?;
+            warnings.extend(receipt.warnings);
+            let registrations = receipt.registered.iter().map(|done| registration(scheduler, done));
+            Ok(RegisterFunctionsResponse {
+                registrations: registrations.collect::<Result<_>>()?,
+                warnings,
+            })
+        });
+        Ok(Response::new(response.await?))
+    }
+
+    async fn update_function(
+        &self,
+        request: Request<UpdateFunctionRequest>,
+    ) -> Reply<UpdateFunctionResponse> {
+        let request = request.into_inner();
+        let name = Name::new(request.collection, request.name);
+        let options = run_options(request.options, &self.vault)?;
+        let command =
+            Command::Update { function: name.clone(), options, resets: resets(request.resets) };
+        let function = self.change_function(name, command, request.request_id).await?;
+        Ok(Response::new(UpdateFunctionResponse { function: Some(function) }))
+    }
+
+    async fn trigger_function(
+        &self,
+        request: Request<TriggerFunctionRequest>,
+    ) -> Reply<TriggerFunctionResponse> {
+        let TriggerFunctionRequest { request_id, collection, name } = request.into_inner();
+        let receipt =
+            self.handle.execute(Command::Trigger(Name::new(collection, name)), request_id).await?;
+        let plan = receipt.plan.ok_or_else(|| {
+            Code::InvalidArgument.because("this request id was used for another kind of call")
+        })?;
+        Ok(Response::new(TriggerFunctionResponse { plan: plan.to_string() }))
+    }
+
+    async fn set_function_enabled(
+        &self,
+        request: Request<SetFunctionEnabledRequest>,
+    ) -> Reply<SetFunctionEnabledResponse> {
+        let SetFunctionEnabledRequest { request_id, collection, name, enabled } =
+            request.into_inner();
+        let name = Name::new(collection, name);
+        let command = Command::SetFunctionEnabled { function: name.clone(), enabled };
+        let function = self.change_function(name, command, request_id).await?;
+        Ok(Response::new(SetFunctionEnabledResponse { function: Some(function) }))
+    }
+
+    async fn get_function(
+        &self,
+        request: Request<GetFunctionRequest>,
+    ) -> Reply<GetFunctionResponse> {
+        let GetFunctionRequest { collection, name } = request.into_inner();
+        let name = Name::new(collection, name);
+        let function = self.handle.ask(move |scheduler| named_view(scheduler, &name)).await?;
+        Ok(Response::new(GetFunctionResponse { function: Some(function) }))
+    }
+
+    async fn list_functions(
+        &self,
+        request: Request<ListFunctionsRequest>,
+    ) -> Reply<ListFunctionsResponse> {
+        let ListFunctionsRequest { collection, max_results } = request.into_inner();
+        let list = self.handle.ask(move |scheduler| {
+            let in_scope = scope(scheduler.catalog(), &collection)?;
+            let mut functions: Vec<_> = scheduler.catalog().functions().collect();
+            functions.retain(|function| in_scope(&function.name.collection));
+            functions.sort_by_key(|function| Reverse(function.id));
+            Ok(Page::new(max_results).cut(functions, |function| view(scheduler, function)))
+        });
+        let (functions, more) = list.await?;
+        Ok(Response::new(ListFunctionsResponse { functions, more }))
+    }
+
+    async fn delete_function(
+        &self,
+        request: Request<DeleteFunctionRequest>,
+    ) -> Reply<DeleteFunctionResponse> {
+        let DeleteFunctionRequest { request_id, collection, name } = request.into_inner();
+        let name = Name::new(collection, name);
+        let deleted = self.handle.ask(move |scheduler| {
+            let catalog = scheduler.catalog();
+            // Gone already if this call is a repeat.
+            let definition = catalog.function(&name).map(|function| function.definition.clone());
+            let dropped = catalog.stream(&name).map_or(0, stored::Stream::uncommitted_rows);
+            scheduler.execute(Command::DeleteFunction(name), &request_id)?;
+            Ok(definition.ok().map(|definition| (definition, dropped)))
+        });
+        let notes =
+            deleted.await?.map(|(definition, dropped)| self.what_remains(&definition, dropped));
+        Ok(Response::new(DeleteFunctionResponse { notes: notes.unwrap_or_default() }))
+    }
+
+    async fn get_graph(&self, request: Request<GetGraphRequest>) -> Reply<GetGraphResponse> {
+        let collection = request.into_inner().collection;
+        let functions = self.handle.ask(move |scheduler| {
+            let in_scope = scope(scheduler.catalog(), &collection)?;
+            let mut functions = scheduler.catalog().functions_in_dependency_order();
+            functions.retain(|function| in_scope(&function.name.collection));
+            Ok(functions.into_iter().map(|function| view(scheduler, function)).collect())
+        });
+        Ok(Response::new(GetGraphResponse { functions: functions.await? }))
+    }
+}
+
+impl Api {
+    async fn change_function(
+        &self,
+        name: Name,
+        command: Command,
+        request_id: String,
+    ) -> Result<Function> {
+        self.handle
+            .ask(move |scheduler| {
+                scheduler.execute(command, &request_id)?;
+                named_view(scheduler, &name)
+            })
+            .await
+    }
+
+    fn what_remains(&self, deleted: &stored::Definition, dropped_rows: u64) -> Vec<String> {
+        let tables: Vec<_> = deleted.output_tables().map(Name::to_string).collect();
+        let mut notes =
+            vec![format!("Its tables stay until `tdk table delete`: {}.", tables.join(", "))];
+        if dropped_rows > 0 {
+            notes.push(format!(
+                "{dropped_rows} row(s) that it had read and not published were dropped."
+            ));
+        }
+        let source = deleted.stream.as_ref().and_then(|stream| {
+            self.descriptors.describe_source(&stream.source, &stream.settings_json).ok()
+        });
+        notes.extend(source.map(|(_, info)| info.leftovers).filter(|text| !text.is_empty()));
+        notes
+    }
+}
+
+fn resets(given: Option<Resets>) -> catalog::Resets {
+    let Resets { stage, state } = given.unwrap_or_default();
+    catalog::Resets { stage, state }
+}
+
+fn registration(scheduler: &Scheduler, registered: &stored::Registered) -> Result<Registration> {
+    let change = match registered.change() {
+        stored::Change::Created => Change::Created,
+        stored::Change::Updated => Change::Updated,
+        stored::Change::Unchanged => Change::Unchanged,
+    };
+    Ok(Registration {
+        function: Some(named_view(scheduler, &registered.function)?),
+        change: change.into(),
+    })
+}
+
+fn named_view(scheduler: &Scheduler, name: &Name) -> Result<Function> {
+    Ok(view(scheduler, scheduler.catalog().function(name)?))
+}
+
+fn view(scheduler: &Scheduler, function: &stored::Function) -> Function {
+    let options = &function.definition.options;
+    let attributes = Some(&*function.attributes).filter(|text| !text.is_empty());
+    Function {
+        collection: function.name.collection.clone(),
+        spec: Some(spec_view(&function.name, &function.definition)),
+        enabled: function.enabled,
+        code_hash: function.definition.code_hash.clone(),
+        requirements: options.requirements.clone().unwrap_or_default(),
+        secret_names: options.secrets.iter().flat_map(|secrets| secrets.names.clone()).collect(),
+        timeout_secs: options.timeout_secs_or_default(),
+        memory_bytes: options.memory_bytes,
+        attributes_json: attributes.unwrap_or("{}").to_owned(),
+        created_at: time(function.created_at),
+        updated_at: time(function.updated_at),
+        next_tick_at: scheduler.next_tick(&function.name).and_then(time),
+    }
+}
+
+fn spec_view(name: &Name, definition: &stored::Definition) -> FunctionSpec {
+    let input = |input: &stored::Input| match &*input.selector {
+        "HEAD" => input.table.to_string(),
+        selector => format!("{}@{selector}", input.table),
+    };
+    let outputs = |by_action| {
+        let chosen = definition.outputs.iter().filter(|output| output.by_action == by_action);
+        chosen.map(|output| OutputSpec { table: output.table.to_string() }).collect()
+    };
+    let trigger = match definition.cron.clone() {
+        Some(stored::Cron { mask, timezone }) => {
+            trigger_spec::Kind::Cron(CronTrigger { mask, timezone })
+        }
+        None => trigger_spec::Kind::Tables(TablesTrigger {
+            tables: definition.trigger_tables.iter().map(Name::to_string).collect(),
+        }),
+    };
+    let (kind, trigger) = match definition.stream {
+        Some(_) => (FunctionKind::StreamPublisher, None),
+        None => (FunctionKind::Transformer, Some(TriggerSpec { kind: Some(trigger) })),
+    };
+    FunctionSpec {
+        name: name.local.clone(),
+        kind: kind.into(),
+        file: definition.file.clone(),
+        inputs: definition.inputs.iter().map(input).collect(),
+        outputs: outputs(false),
+        action_outputs: outputs(true),
+        trigger,
+        stream: definition.stream.as_ref().map(stream_view),
+    }
+}
+
+fn stream_view(stream: &stored::StreamDefinition) -> StreamSpec {
+    let rules = stream.batch;
+    let batch = BatchRules {
+        batch_min_secs: Some(rules.min_secs),
+        batch_max_secs: rules.max_secs,
+        batch_max_rows: rules.max_rows.map(u64::cast_signed),
+        batch_max_bytes: rules.max_bytes.map(u64::cast_signed),
+        batch_idle_secs: rules.idle_secs,
+        flush_interval_mins: None,
+        low_latency: rules.low_latency,
+    };
+    StreamSpec {
+        source: stream.source.clone(),
+        settings_json: stream.settings_json.clone(),
+        batch: Some(batch),
+    }
+}

@@ -1,0 +1,146 @@
+//! Follows the versions that each committed run read and wrote.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use tabletide_catalog::{PlanHistory, TableHistory};
+use tabletide_common::ids::TableId;
+use tabletide_common::{Code, Name, Result};
+use tabletide_proto::stored::{Mark, Plan, PlanStatus, Step, Version, VersionRef};
+
+use super::{Archive, Direction};
+
+/// A version, and the run that made it.
+pub(crate) struct Origin {
+    pub version: VersionRef,
+    /// Runs between it and the version that the search began at.
+    pub depth: u32,
+    pub plan: Arc<Plan>,
+    pub step: usize,
+}
+
+type Key = (TableId, u64);
+
+/// `start`, then all that it was made from, nearest first.
+pub(crate) async fn upstream(
+    archive: &Archive,
+    plans: &PlanHistory,
+    start: (Name, Version),
+    limit: usize,
+) -> Result<Vec<Origin>> {
+    let first = origin_of(archive, plans, start).await?;
+    let recent = recent_writes(plans);
+    let mut seen = BTreeSet::from([key(&first.version)]);
+    let mut pending = VecDeque::new();
+    let mut found = Vec::new();
+    let mut next = Some(first);
+    while let Some(origin) = next.take() {
+        let unseen = reads(&origin.plan.steps[origin.step]).filter(|read| seen.insert(key(read)));
+        pending.extend(unseen.map(|read| (read.clone(), origin.depth + 1)));
+        found.push(origin);
+        if found.len() < limit
+            && let Some((version, depth)) = pending.pop_front()
+        {
+            let plan = match recent.get(&key(&version)) {
+                Some(&plan) => plan.clone(),
+                None => sealed_writer(archive, plans, &version).await?,
+            };
+            next = Some(locate(plan, version, depth)?);
+        }
+    }
+    Ok(found)
+}
+
+/// `start`, then the first `limit` versions that were made from it, nearest first.
+pub(crate) async fn downstream(
+    archive: &Archive,
+    plans: &PlanHistory,
+    start: (Name, Version),
+    limit: usize,
+) -> Result<Vec<Origin>> {
+    let since = start.1.committed_at;
+    let first = origin_of(archive, plans, start).await?;
+    let mut depths = BTreeMap::from([(key(&first.version), 0)]);
+    let mut found = vec![first];
+    // A version is read only by its own plan or later ones, so one pass in commit order finds all.
+    let mut visit = |plan: &Plan, found: &mut Vec<Origin>| {
+        let mut shared = None;
+        for (index, step) in plan.steps.iter().enumerate() {
+            let nearest = reads(step).filter_map(|read| depths.get(&key(read))).min();
+            let Some(depth) = nearest.map(|depth| depth + 1) else { continue };
+            for version in &step.writes {
+                depths.insert(key(version), depth);
+                let plan = shared.get_or_insert_with(|| Arc::new(plan.clone())).clone();
+                found.push(Origin { version: version.clone(), depth, plan, step: index });
+            }
+        }
+    };
+    for reference in plans.segments.iter().filter(|segment| segment.until >= since) {
+        if found.len() < limit {
+            archive.segment(reference).await?.plans.iter().for_each(|plan| visit(plan, &mut found));
+        }
+    }
+    let mut recent: Vec<_> = plans.recent.iter().filter(|plan| is_committed(plan)).collect();
+    recent.sort_by_key(|plan| plan.finished_at);
+    recent.into_iter().for_each(|plan| visit(plan, &mut found));
+
+    found.truncate(limit);
+    found.sort_by_key(|origin| origin.depth);
+    Ok(found)
+}
+
+async fn origin_of(
+    archive: &Archive,
+    plans: &PlanHistory,
+    (table, version): (Name, Version),
+) -> Result<Origin> {
+    let reference = VersionRef { table, table_id: version.table, number: version.number };
+    locate(archive.plan(plans, version.plan).await?, reference, 0)
+}
+
+/// Found through plans, not tables, so that lineage leads through a deleted table too.
+fn recent_writes(plans: &PlanHistory) -> BTreeMap<Key, &Arc<Plan>> {
+    let mut writers = BTreeMap::new();
+    for plan in &plans.recent {
+        let writes = plan.steps.iter().flat_map(|step| &step.writes);
+        writers.extend(writes.map(|version| (key(version), plan)));
+    }
+    writers
+}
+
+async fn sealed_writer(
+    archive: &Archive,
+    plans: &PlanHistory,
+    version: &VersionRef,
+) -> Result<Arc<Plan>> {
+    let history = TableHistory {
+        table: version.table_id,
+        recent: Vec::new(),
+        segments: plans.segments.clone(),
+    };
+    let place = |mark: Mark| mark.number.cmp(&version.number);
+    let found = archive.versions(&history, place, |_| true, Direction::NewestFirst, 1).await?.pop();
+    archive.plan(plans, found.ok_or_else(|| unrecorded(version))?.plan).await
+}
+
+fn locate(plan: Arc<Plan>, version: VersionRef, depth: u32) -> Result<Origin> {
+    let step = plan.steps.iter().position(|step| step.writes.contains(&version));
+    let step = step.ok_or_else(|| unrecorded(&version))?;
+    Ok(Origin { version, depth, plan, step })
+}
+
+fn unrecorded(version: &VersionRef) -> tabletide_common::Error {
+    Code::Corrupt.because(format!("no plan records {}@{}", version.table, version.number))
+}
+
+fn reads(step: &Step) -> impl Iterator<Item = &VersionRef> {
+    step.run.iter().flat_map(|run| &run.reads)
+}
+
+fn is_committed(plan: &Plan) -> bool {
+    plan.status() == PlanStatus::Committed
+}
+
+fn key(version: &VersionRef) -> Key {
+    (version.table_id, version.number)
+}

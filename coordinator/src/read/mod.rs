@@ -1,0 +1,15 @@
+//! Finds versions and plans, whether memory or a history segment holds them.
+//!
+//! The catalog hands out a cheap snapshot of where things are; the searching, which may read the
+//! store, happens here, off the actor.
+
+mod archive;
+mod job;
+mod lineage;
+mod plans;
+mod timeline;
+
+pub(crate) use archive::{Archive, Direction};
+pub(crate) use job::{Consumed, JobDraft, ResolvedJob};
+pub(crate) use lineage::{Origin, downstream, upstream};
+pub(crate) use timeline::Timeline;

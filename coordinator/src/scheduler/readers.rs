@@ -1,0 +1,172 @@
+//! Keeps one reader running for each enabled stream, and tells it what the catalog holds.
+//!
+//! All that goes to a reader waits for the log. An epoch must be durable before files are named
+//! after it, and a position before the source is told that it may forget what came earlier.
+
+use tabletide_catalog::Command;
+use tabletide_common::{Name, Result, Timestamp};
+use tabletide_proto::stored::{Setback, Stream};
+use tabletide_proto::worker::{
+    ReaderStatus, StartStream, StreamReport, StreamUpdate, order, stream_report,
+};
+
+use super::Scheduler;
+use crate::cluster::Worker;
+
+pub(super) struct Reader {
+    worker: Worker,
+    /// The last update sent, which names the epoch.
+    told: StreamUpdate,
+    /// `None` until it has reached the source.
+    status: Option<ReaderStatus>,
+}
+
+/// Counts the times that someone has asked a stream to catch up with its source.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CatchUp {
+    asked: u64,
+    reached: u64,
+}
+
+impl Scheduler {
+    pub(crate) fn reader_status(&self, stream: &Name) -> Option<ReaderStatus> {
+        self.readers.get(stream)?.status
+    }
+
+    pub(crate) fn readers_on(&self, worker: &Worker) -> usize {
+        self.readers.values().filter(|reader| reader.worker.name == worker.name).count()
+    }
+
+    /// Asks the reader to close its batch once it has read all that the source holds now.
+    /// Returns the ticket for [`Self::has_caught_up`].
+    pub(crate) fn ask_to_catch_up(&mut self, stream: &Name) -> u64 {
+        self.unsettled = true;
+        let catch_up = self.catch_ups.entry(stream.clone()).or_default();
+        catch_up.asked += 1;
+        catch_up.asked
+    }
+
+    pub(crate) fn has_caught_up(&self, stream: &Name, ticket: u64) -> bool {
+        self.catch_ups.get(stream).is_some_and(|catch_up| catch_up.reached >= ticket)
+    }
+
+    pub(super) fn settle_readers(&mut self, now: Timestamp) {
+        self.stop_ended_readers();
+        let is_over = |setback: &Setback| setback.retry_at.is_some_and(|at| at <= now);
+        let (mut to_retry, mut to_start) = (Vec::new(), Vec::new());
+        for stream in self.catalog.streams() {
+            if stream.batch_setback.as_ref().is_some_and(is_over) {
+                to_retry.push(stream.name.clone());
+            }
+            let backs_off =
+                stream.reader_setback.as_ref().and_then(|wait| wait.retry_at) > Some(now);
+            if stream.worker.is_none() && !backs_off && self.catalog.wants_reader(stream) {
+                to_start.push(stream.name.clone());
+            }
+        }
+        to_retry.into_iter().for_each(|stream| self.submit(Command::RetryBatch(stream)));
+        to_start.into_iter().for_each(|stream| self.start_reader(stream));
+        self.update_readers();
+    }
+
+    fn stop_ended_readers(&mut self) {
+        self.readers.retain(|name, reader| {
+            let epoch = reader.told.epoch;
+            let current = self.catalog.stream(name).is_ok_and(|stream| stream.epoch == epoch);
+            if !current {
+                self.journal.then(reader.worker.deferred(order::Kind::StopStream(epoch)));
+            }
+            current
+        });
+    }
+
+    fn start_reader(&mut self, name: Name) {
+        let least_busy = self.workers.values().min_by_key(|worker| self.readers_on(worker));
+        let Some(worker) = least_busy.cloned() else { return };
+        self.submit(Command::StartReader { stream: name.clone(), worker: worker.name.clone() });
+        let Ok(stream) = self.catalog.stream(&name) else { return };
+        match self.start_order(stream) {
+            Ok(start) => {
+                let told = start.update;
+                self.journal.then(worker.deferred(order::Kind::StartStream(start)));
+                self.readers.insert(name, Reader { worker, told, status: None });
+            }
+            Err(error) => {
+                let epoch = stream.epoch;
+                self.submit(Command::FailReader { stream: name, epoch, failure: error.into() });
+            }
+        }
+    }
+
+    fn start_order(&self, stream: &Stream) -> Result<StartStream> {
+        let function = self.catalog.function(&stream.name)?;
+        let open = || stream.open.iter().map(|open| &open.rows);
+        Ok(StartStream {
+            name: stream.name.clone(),
+            function: function.id,
+            epoch: stream.epoch,
+            definition: function.definition.stream.clone().unwrap_or_default(),
+            connection_json: self.open_connection(&stream.name.collection)?.1,
+            position: stream.position.clone(),
+            published: stream.published.clone(),
+            open_rows: open().map(|rows| rows.rows()).sum(),
+            open_bytes: open().map(|rows| rows.bytes()).sum(),
+            update: update_for(stream, self.catch_ups.get(&stream.name)),
+        })
+    }
+
+    fn update_readers(&mut self) {
+        for (name, reader) in &mut self.readers {
+            let Ok(stream) = self.catalog.stream(name) else { continue };
+            let update = update_for(stream, self.catch_ups.get(name));
+            if update != reader.told {
+                reader.told = update;
+                self.journal.then(reader.worker.deferred(order::Kind::UpdateStream(update)));
+            }
+        }
+    }
+
+    pub(super) fn receive_from_reader(&mut self, report: StreamReport) {
+        let StreamReport { name: stream, epoch, kind } = report;
+        let reader = self.readers.get_mut(&stream).filter(|reader| reader.told.epoch == epoch);
+        match kind {
+            Some(stream_report::Kind::Ready(ready)) => {
+                let reached = ready.caught_up;
+                if let Some(status) = reader.and_then(|reader| reader.status.as_mut()) {
+                    let rows = ready.rows.iter().map(|rows| rows.rows.rows()).sum();
+                    status.unlogged_rows = status.unlogged_rows.saturating_sub(rows);
+                    status.loading = false;
+                }
+                let command = Command::StageRows { stream: stream.clone(), epoch, ready };
+                if self.execute(command, "").is_ok()
+                    && let Some(catch_up) = self.catch_ups.get_mut(&stream)
+                {
+                    catch_up.reached = catch_up.reached.max(reached);
+                }
+            }
+            Some(stream_report::Kind::Status(status)) => {
+                if let Some(reader) = reader {
+                    reader.status = Some(status);
+                }
+            }
+            Some(stream_report::Kind::Warning(warning)) => {
+                self.submit(Command::Warn { stream, epoch, warning });
+            }
+            Some(stream_report::Kind::Failed(failure)) => {
+                tracing::warn!(%stream, code = failure.code, "reader failed: {}", failure.cause);
+                self.submit(Command::FailReader { stream, epoch, failure });
+            }
+            None => {}
+        }
+    }
+}
+
+fn update_for(stream: &Stream, catch_up: Option<&CatchUp>) -> StreamUpdate {
+    let pending = catch_up.filter(|catch_up| catch_up.asked > catch_up.reached);
+    StreamUpdate {
+        epoch: stream.epoch,
+        sequence: stream.sequence,
+        busy: !stream.waiting.is_empty(),
+        catch_up: pending.map_or(0, |catch_up| catch_up.asked),
+    }
+}

@@ -1,0 +1,101 @@
+//! Gives ready steps to workers with a free slot, and takes their results to the catalog.
+//!
+//! Dispatch does not wait for the log. If a crash takes the record back, the run's attempt is
+//! unknown to the next term, its report is refused, and the step runs again.
+
+use std::collections::HashMap;
+
+use tabletide_catalog::{Command, RunOutcome, RunSuccess, StepRef, StepView};
+use tabletide_common::ids::Attempt;
+use tabletide_common::{Code, Context, Result};
+use tabletide_proto::stored::Definition;
+use tabletide_proto::worker::{RunFinished, order};
+
+use super::Scheduler;
+use crate::cluster::Worker;
+use crate::read::{Consumed, JobDraft, ResolvedJob};
+
+/// A run that holds a slot, until its worker reports it finished or is lost.
+pub(super) struct Dispatched {
+    pub worker: Worker,
+    step: StepRef,
+    /// `None` while its inputs are being resolved, before the worker knows of it.
+    consumed: Option<Consumed>,
+    cancelled: bool,
+}
+
+impl Scheduler {
+    pub(crate) fn runs_on(&self, worker: &Worker) -> usize {
+        self.runs.values().filter(|run| run.worker.name == worker.name).count()
+    }
+
+    pub(super) fn settle_runs(&mut self) -> Vec<JobDraft> {
+        for (&attempt, run) in &mut self.runs {
+            if run.consumed.is_some() && !run.cancelled && !self.catalog.awaits(run.step, attempt) {
+                run.cancelled = true;
+                run.worker.send(order::Kind::CancelRun(attempt));
+            }
+        }
+        std::iter::from_fn(|| self.start_next_run()).collect()
+    }
+
+    fn start_next_run(&mut self) -> Option<JobDraft> {
+        let free_slots = |worker: &Worker| worker.slots.saturating_sub(self.runs_on(worker));
+        let mut free = self.workers.values().filter(|worker| free_slots(worker) > 0).peekable();
+        free.peek()?;
+        let step = self.catalog.ready_steps().next()?;
+        // The worker that ran the plan's first step has its files and its code at hand.
+        let first = self.catalog.plan(step.plan)?.steps.first()?.run.as_ref();
+        let is_familiar = |worker: &Worker| first.is_some_and(|run| run.worker == worker.name);
+        let worker = free.max_by_key(|worker| (is_familiar(worker), free_slots(worker)))?.clone();
+
+        self.execute(Command::StartRun { step, worker: worker.name.clone() }, "").ok()?;
+        let view: StepView<'_> = self.catalog.step(step)?;
+        let attempt = view.step.run.as_ref()?.attempt;
+        let secrets = self.open_secrets(&view.function.definition);
+        let draft = JobDraft::new(step.plan, attempt, &view, secrets);
+        self.runs.insert(attempt, Dispatched { worker, step, consumed: None, cancelled: false });
+        Some(draft)
+    }
+
+    fn open_secrets(&self, definition: &Definition) -> Result<HashMap<String, String>> {
+        let Some(secrets) = &definition.options.secrets else { return Ok(HashMap::new()) };
+        let secrets = serde_json::from_str(&self.vault.open(&secrets.sealed)?);
+        secrets.map_err(|_| "not JSON").context(Code::Corrupt, "a function's secrets")
+    }
+
+    /// Sends a run to its worker, unless it has become pointless while its inputs were resolved.
+    pub(crate) fn dispatch(&mut self, attempt: Attempt, job: Result<ResolvedJob>) {
+        let Some(run) = self.runs.get_mut(&attempt) else { return };
+        match job {
+            Ok(job) if self.catalog.awaits(run.step, attempt) => {
+                run.consumed = Some(job.consumed);
+                run.worker.send(order::Kind::Run(job.job));
+            }
+            Ok(_) => self.end_run(attempt, |_| Err(Code::Cancelled.because("not sent").into())),
+            Err(error) => self.end_run(attempt, |_| Err(error.into())),
+        }
+    }
+
+    pub(super) fn finish_run(&mut self, finished: RunFinished) {
+        let RunFinished { attempt, failure, outputs, attributes } = finished;
+        self.end_run(attempt, |consumed| match failure {
+            Some(failure) => Err(failure),
+            None => Ok(RunSuccess {
+                outputs: outputs.into_iter().map(|frame| frame.rows).collect(),
+                attributes,
+                cursors: consumed.cursors.clone(),
+                backlog: consumed.backlog,
+            }),
+        });
+    }
+
+    fn end_run(&mut self, attempt: Attempt, outcome: impl FnOnce(&Consumed) -> RunOutcome) {
+        let Some(run) = self.runs.remove(&attempt) else { return };
+        // Even a report that the catalog refuses frees a slot.
+        self.unsettled = true;
+        let consumed = run.consumed.unwrap_or_default();
+        let outcome = outcome(&consumed);
+        self.submit(Command::FinishRun { step: run.step, attempt, reads: consumed.reads, outcome });
+    }
+}

@@ -1,0 +1,171 @@
+//! What a decorator declares.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use tabletide_catalog::Declared;
+use tabletide_catalog::cron::Schedule;
+use tabletide_common::descriptor::StreamSourceInfo;
+use tabletide_common::limits::FUNCTION_TABLES;
+use tabletide_common::selector::parse_reference;
+use tabletide_common::{Code, Context, Name, Result, check_name};
+use tabletide_proto::api::{FunctionKind, FunctionSpec, StreamSpec, trigger_spec};
+use tabletide_proto::stored::{Cron, Definition, Input, Output, RunOptions, StreamDefinition};
+
+use super::{Descriptors, Packed, batch_rules};
+
+impl Descriptors {
+    pub(crate) fn declare(
+        &self,
+        collection: &str,
+        spec: FunctionSpec,
+        bundle: &Packed,
+        options: RunOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Declared> {
+        check_name("function", &spec.name)?;
+        let name = Name::new(collection, &spec.name);
+        let definition = self.define(collection, spec, bundle, warnings);
+        let definition = Definition { options, ..definition.map_err(|error| error.about(&name))? };
+        Ok(Declared { name, definition })
+    }
+
+    fn define(
+        &self,
+        collection: &str,
+        spec: FunctionSpec,
+        bundle: &Packed,
+        warnings: &mut Vec<String>,
+    ) -> Result<Definition> {
+        if !bundle.holds(&spec.file) {
+            return Err(invalid(format!("its file {:?} is not in the bundle", spec.file)));
+        }
+        let mut definition = Definition {
+            file: spec.file.clone(),
+            code_hash: bundle.code_hash.clone(),
+            inputs: inputs(collection, &spec)?,
+            outputs: outputs(collection, &spec)?,
+            ..Definition::default()
+        };
+        let trigger = spec.trigger.clone().and_then(|trigger| trigger.kind);
+        match (spec.kind(), spec.stream) {
+            (FunctionKind::Transformer, None) => set_trigger(&mut definition, collection, trigger)?,
+            (FunctionKind::StreamPublisher, Some(stream)) => {
+                if trigger.is_some() || !definition.inputs.is_empty() {
+                    return Err(invalid("a stream publisher has no inputs and no trigger"));
+                }
+                definition.stream = Some(self.define_stream(stream, warnings)?);
+            }
+            _ => {
+                return Err(invalid(
+                    "it must be a transformer, or a stream publisher with a source",
+                ));
+            }
+        }
+        Ok(definition)
+    }
+
+    fn define_stream(
+        &self,
+        spec: StreamSpec,
+        warnings: &mut Vec<String>,
+    ) -> Result<StreamDefinition> {
+        let batch = batch_rules::check(spec.batch.unwrap_or_default())?;
+        let (system, info) = self.describe_source(&spec.source, &spec.settings_json)?;
+        check_count("slots", info.slots.len())?;
+        warnings.extend(info.warnings);
+        Ok(StreamDefinition {
+            system: system.to_owned(),
+            source: spec.source,
+            settings_json: spec.settings_json,
+            slots: info.slots,
+            position_scope: info.position_scope,
+            batch,
+        })
+    }
+
+    /// A stream source's system, and what its settings mean.
+    pub(crate) fn describe_source(
+        &self,
+        class: &str,
+        settings_json: &str,
+    ) -> Result<(&'static str, StreamSourceInfo)> {
+        let descriptor = self.of_class(class);
+        let descriptor =
+            descriptor.ok_or_else(|| invalid(format!("{class:?} is not a stream source")))?;
+        let settings: Value = serde_json::from_str(settings_json)
+            .context(Code::InvalidFunction, "the source's settings are not JSON")?;
+        Ok((descriptor.system(), descriptor.check_stream_source(class, &settings)?))
+    }
+}
+
+fn inputs(collection: &str, spec: &FunctionSpec) -> Result<Vec<Input>> {
+    check_count("inputs", spec.inputs.len())?;
+    let input = |text: &String| {
+        let (table, selector) = parse_reference(text, collection)?;
+        Ok(Input { table, selector: selector.to_string() })
+    };
+    spec.inputs.iter().map(input).collect()
+}
+
+fn outputs(collection: &str, spec: &FunctionSpec) -> Result<Vec<Output>> {
+    if spec.outputs.is_empty() {
+        return Err(invalid("output_tables is empty"));
+    }
+    check_count("outputs", spec.outputs.len() + spec.action_outputs.len())?;
+    let returned = spec.outputs.iter().map(|output| (&output.table, false));
+    let by_actions = spec.action_outputs.iter().map(|output| (&output.table, true));
+    let mut seen = BTreeSet::new();
+    let output = |(table, by_action): (&String, bool)| {
+        check_name("table", table)?;
+        if !seen.insert(table.clone()) {
+            return Err(invalid(format!("it writes {table} twice")));
+        }
+        Ok(Output { table: Name::new(collection, table), by_action })
+    };
+    returned.chain(by_actions).map(output).collect()
+}
+
+fn set_trigger(
+    definition: &mut Definition,
+    collection: &str,
+    trigger: Option<trigger_spec::Kind>,
+) -> Result<()> {
+    let tables: BTreeSet<Name> = match trigger {
+        Some(trigger_spec::Kind::Cron(cron)) => {
+            let timezone = if cron.timezone.is_empty() { "UTC".to_owned() } else { cron.timezone };
+            Schedule::parse(definition.cron.insert(Cron { mask: cron.mask, timezone }))?;
+            BTreeSet::new()
+        }
+        Some(trigger_spec::Kind::Tables(trigger)) => {
+            check_count("trigger tables", trigger.tables.len())?;
+            trigger
+                .tables
+                .iter()
+                .map(|table| Name::parse_table(table, collection))
+                .collect::<Result<_>>()?
+        }
+        None => {
+            let inputs = definition.inputs.iter().map(|input| &input.table);
+            inputs
+                .filter(|input| definition.output_tables().all(|own| own != *input))
+                .cloned()
+                .collect()
+        }
+    };
+    definition.trigger_tables = tables.into_iter().collect();
+    Ok(())
+}
+
+fn check_count(what: &str, count: usize) -> Result<()> {
+    if count <= FUNCTION_TABLES {
+        return Ok(());
+    }
+    Err(Code::TooLarge
+        .because(format!("it has {count} {what}, and the limit is {FUNCTION_TABLES}"))
+        .fix("Split it into several functions."))
+}
+
+fn invalid(cause: impl Into<String>) -> tabletide_common::Error {
+    Code::InvalidFunction.because(cause)
+}

@@ -1,0 +1,83 @@
+//! A run is one line of JSON to the runner, and one back. The other side is `tabsdatak._runner`.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tabletide_proto::stored::Failure;
+
+#[derive(Serialize)]
+pub(crate) struct Request<'a> {
+    pub bundle: &'a Path,
+    pub file: &'a str,
+    pub function: &'a str,
+    pub output_dir: &'a Path,
+    /// One per parameter.
+    pub inputs: Vec<Input>,
+    pub attributes: &'a str,
+    /// The worker enforces it; the runner sizes Polars' buffers by it.
+    pub memory_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Input {
+    /// A list of frames, not one.
+    pub many: bool,
+    pub frames: Vec<Option<FileSet>>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct FileSet {
+    /// An Arrow IPC stream without batches, in base64.
+    pub schema: String,
+    pub files: Vec<File>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct File {
+    pub path: PathBuf,
+    pub rows: u64,
+    pub drifted: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Reply {
+    Returned(Returned),
+    Failed {
+        error: Raised,
+    },
+    /// Sent once, when Python and Polars have started.
+    Ready {
+        ready: bool,
+    },
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Returned {
+    /// One per output table; `None` where the function returned that.
+    pub outputs: Vec<Option<Output>>,
+    /// All attributes, if one was set.
+    pub attributes: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Output {
+    File(PathBuf),
+    /// This frame of this parameter came back untouched, so its files serve as they are.
+    Adopt(usize, usize),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Raised {
+    code: String,
+    cause: String,
+    fix: String,
+    traceback: String,
+}
+
+impl From<Raised> for Failure {
+    fn from(Raised { code, cause, fix, traceback }: Raised) -> Self {
+        Self { code, cause, fix, traceback: Some(traceback).filter(|text| !text.is_empty()) }
+    }
+}

@@ -1,0 +1,11 @@
+//! Reads streams into batches.
+
+mod actor;
+mod budget;
+mod policy;
+mod reader;
+mod stage;
+mod supervisor;
+
+pub(crate) use budget::Budget;
+pub(crate) use supervisor::{Directive, Supervisor};
