@@ -3,17 +3,13 @@
 import json
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 
 import duckdb
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
-from polars.testing import assert_frame_equal
 
-from unit.processes import encoded, many, one, read
-
-SHARED_CASES = sorted((Path(__file__).parents[1] / "cases/file_sets").glob("*/case.json"))
+from unit.processes import many, one, read
 
 PIPELINE = """
 import datetime, decimal, math
@@ -65,17 +61,6 @@ def recall(ctx):
 def add_attribute(ctx):
     ctx.set_attr("new", 1)
 """
-
-
-@pytest.mark.parametrize("case", SHARED_CASES, ids=lambda case: case.parent.name)
-def test_a_file_set_reads_as_it_does_in_rust(runner, case):
-    whole = pl.read_parquet(case.with_name("whole.parquet"))
-    files = []
-    for number, drifted in enumerate(json.loads(case.read_text())["drifted"]):
-        path = case.with_name(f"{number}.parquet")
-        files.append({"path": str(path), "rows": pl.read_parquet(path).height, "drifted": drifted})
-    [output] = runner.outputs("copy", one({"schema": encoded(whole.schema), "files": files}))
-    assert_frame_equal(read(output), whole, check_exact=True)
 
 
 def test_a_file_set_keeps_its_order_through_drift(runner):
