@@ -5,7 +5,7 @@
 
 mod constant;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::{
@@ -23,8 +23,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use self::constant::Constant;
 use crate::schema;
 
-/// Readers hold a row group at a time. A part of the default size has just one.
-const ROW_GROUP_ROWS: usize = 1 << 19;
+/// As decoded, since a reader holds a few whole row groups. It is the default size of a part.
+const ROW_GROUP_BYTES: usize = 32 << 20;
 /// Text gives up on its dictionary at this size, so unique values waste little time on one.
 const DICTIONARY_BYTES: usize = 32 << 10;
 /// A page of this size is still in the CPU's cache when it is compressed.
@@ -45,7 +45,7 @@ pub struct PartWriter {
     factory: ArrowRowGroupWriterFactory,
     /// The open row group. Empty until it has rows.
     columns: Vec<Column>,
-    group_rows: usize,
+    group_bytes: usize,
     rows: u64,
 }
 
@@ -59,7 +59,7 @@ impl PartWriter {
                 .into_serialized_writer()
         };
         let (file, factory) = open().context(Code::Schema, ENCODING_FAILED)?;
-        Ok(Self { schema, file, factory, columns: Vec::new(), group_rows: 0, rows: 0 })
+        Ok(Self { schema, file, factory, columns: Vec::new(), group_bytes: 0, rows: 0 })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -90,10 +90,10 @@ impl PartWriter {
         let inputs = self.schema.fields().iter().zip(rows.columns());
         for (column, (field, values)) in self.columns.iter_mut().zip(inputs) {
             column.write(field, values)?;
+            self.group_bytes += values.to_data().get_slice_memory_size()?;
         }
         self.rows += rows.num_rows() as u64;
-        self.group_rows += rows.num_rows();
-        if self.group_rows >= ROW_GROUP_ROWS { self.close_group() } else { Ok(()) }
+        if self.group_bytes >= ROW_GROUP_BYTES { self.close_group() } else { Ok(()) }
     }
 
     fn open_group(&mut self, first: &RecordBatch) -> ParquetResult<()> {
@@ -108,9 +108,10 @@ impl PartWriter {
     }
 
     fn close_group(&mut self) -> ParquetResult<()> {
-        if std::mem::take(&mut self.group_rows) == 0 {
+        if self.columns.is_empty() {
             return Ok(());
         }
+        self.group_bytes = 0;
         // Growing step by step would copy the file over and over.
         let leaves = self.columns.iter().flat_map(|column| &column.leaves);
         let bytes = leaves.map(|leaf| leaf.get_estimated_total_bytes() + 1024).sum();
@@ -247,8 +248,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_large_part_has_several_row_groups() {
-        let half = |value| batch([("n", ints(vec![value; ROW_GROUP_ROWS / 2]))]);
-        let chunks = [half(1), half(1), half(2)];
+        let half =
+            |letter: &str| batch([("t", texts(vec![&*letter.repeat(64); ROW_GROUP_BYTES / 128]))]);
+        let chunks = [half("a"), half("a"), batch([("t", texts(["c"]))])];
         let footer = ParquetMetaDataReader::new().parse_and_finish(&part(&chunks).bytes).unwrap();
         assert_eq!(footer.num_row_groups(), 2);
         assert_round_trip(&chunks).await;
