@@ -170,7 +170,7 @@ async fn print_rows(client: &Client, out: &Output, pick: Pick, len: u64) -> Resu
     rows.finish()?;
     let total = present(first.version)?.rows;
     if total > len {
-        note(format_args!("There are more than these {len} rows: {total} in all. Raise --len."));
+        note(format_args!("There are more rows: {total} in all. Raise --len."));
     }
     Ok(())
 }
@@ -180,11 +180,12 @@ async fn download(client: &Client, out: &Output, pick: Pick, target: &Target) ->
         ReadTableRequest { table: pick.into(), format: target.format.into(), max_rows: None };
     let saving = client.retrying(async || save(client, request.clone(), &target.path).await);
     let version = tokio::select! {
-        version = saving => version?,
-        // Dropping the download removes its temporary file.
+        // The handler is in place before the temporary file, which dropping the download removes.
+        biased;
         Ok(()) = tokio::signal::ctrl_c() => {
             return Err(Exit::Interrupted.with(Code::Cancelled.because("nothing was saved")));
         }
+        version = saving => version?,
     };
     let (path, mut view) = (target.path.display(), version.view());
     view["file"] = path.to_string().into();

@@ -61,7 +61,7 @@ impl Output {
             self.one(&views.into())?;
         }
         if more {
-            note(format_args!("There are more than these {}. Raise --max-result.", items.len()));
+            note("There are more. Raise --max-result to see them.");
         }
         Ok(())
     }
