@@ -75,7 +75,7 @@ def test_an_update_keeps_attributes_and_new_cursors_unless_it_resets_the_state(l
     """
     lab.register(source)
     lab.trigger("count")
-    assert lab.register(source + "# changed", "--update") == {"look": "updated"}
+    assert lab.register(source.replace("new", "fresh"), "--update") == {"look": "updated"}
     lab.trigger("count")
 
     lab.run("fn update --name look --reset-state")

@@ -91,7 +91,7 @@ def test_a_secret_stays_through_updates_until_it_is_replaced(lab):
     """
     assert "API_KEY" in lab.refusal(source, "--secret", "API_KEY")
     lab.register(source, "--secret", "API_KEY", env={"API_KEY": "x" * 10})
-    lab.register(source + "# changed", "--update")
+    lab.register(source.replace("len(", "0 + len("), "--update")
     lab.trigger("trusted")
 
     lab.run("fn update --name trusted --secret API_KEY", env={"API_KEY": "x" * 20})

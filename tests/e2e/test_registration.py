@@ -102,8 +102,9 @@ def test_a_cycle_is_refused_and_printed(tdk):
 
 def test_an_input_that_does_not_exist_yet_draws_a_warning(tdk):
     early = tdk.collection("early")
+    source = declared('transformer(["x"], ["y"], CronTrigger("@yearly"))')
 
-    registered = early.run("fn register --path", early.write(declared('transformer(["x"], ["y"])')))
+    registered = early.run("fn register --path", early.write(source))
 
     assert "early/x" in registered.stderr
 

@@ -46,7 +46,10 @@ def test_every_selector(lab):
 
 def test_a_table_without_versions_is_none_or_an_empty_list(lab):
     lab.register("""
-        @transformer(["numbers", "numbers@NEW", "numbers@INITIAL..HEAD", "absent"], ["seen"])
+        @transformer(
+            ["numbers", "numbers@NEW", "numbers@INITIAL..HEAD", "absent"], ["seen"],
+            trigger_by=TablesTrigger(tables=[]),
+        )
         def look(head, new, every, absent):
             return one(repr([head, new, every, absent]))
     """)
