@@ -9,6 +9,8 @@ COUNT = """
 """
 # With these, a retry that a test sees cannot have come from the schedule.
 NO_RETRIES = {"TDK_BACKOFF_MIN_SECS": 3600, "TDK_BACKOFF_MAX_SECS": 7200}
+# With this, a restart reads a checkpoint and history segments, and not just the log.
+OFTEN_CHECKPOINTED = {"TDK_CHECKPOINT_RECORDS": 8}
 
 
 def numbers(collection, table):

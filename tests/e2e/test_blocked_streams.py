@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.common import NO_RETRIES, batches, insert
+from e2e.common import NO_RETRIES, OFTEN_CHECKPOINTED, batches, insert
 from harness import until
 
 pytestmark = pytest.mark.server(**NO_RETRIES)
@@ -64,6 +64,7 @@ def test_a_blocked_stream_names_the_function_and_does_not_pin_the_source(shop, d
     until(lambda: db.value(acknowledged, stream["position"]), "the acknowledgement")
 
 
+@pytest.mark.server(**OFTEN_CHECKPOINTED)
 def test_waiting_batches_survive_a_crash(shop, db, server, tdk):
     block(shop, db)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from e2e.common import batches, insert, numbers, statuses
+from e2e.common import OFTEN_CHECKPOINTED, batches, insert, numbers, statuses
 from harness import pgbench, replay, until, wait_until_gone
 
 BANK = Path(__file__).parents[2] / "examples" / "bank.py"
@@ -15,6 +15,7 @@ TX = "@td.cdc.meta.tx"
 HOLD_BATCHES = {"TDK_FAILPOINTS": "before-batch-ready=pause"}
 
 
+@pytest.mark.server(**OFTEN_CHECKPOINTED)
 def test_pgbench_replays_exactly_and_always_balances_under_sigkill(tdk, server, db, sized):
     pgbench.initialize(db, scale=sized(1, 10))
     bank = tdk.collection("bank", db)
@@ -109,6 +110,20 @@ def test_a_change_lands_once_after_a_crash_at(failpoint, shop, server, db):
     shop.wait()
 
     assert batches(shop) == [[1], [2, 3], [4]]
+
+
+def test_an_open_batch_with_stored_parts_lands_once_after_a_crash(shop, server, db):
+    small_buffer = {"tabsdata.cdc.buffer.max_rows": 2}
+    shop.publish(["t"], start_from="tail", rules={"batch_max_secs": 3600}, src_cfg=small_buffer)
+    shop.wait()
+    insert(db, 1, 2, 3)
+    until(server.stored_files, "a part")
+
+    server.restart()
+    insert(db, 4)
+    shop.wait()
+
+    assert batches(shop) == [[1, 2, 3, 4]]
 
 
 def test_runners_die_with_the_server_and_their_plan_commits_once_after_it(lab, tdk, server):

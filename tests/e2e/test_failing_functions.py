@@ -26,13 +26,13 @@ def register_with_a_last_step_that_does(lab, mishap, *flags):
     ("mishap", "expected"),
     [
         ("raise ValueError('no good')", ["FUNCTION_FAILED", "ValueError: no good"]),
-        ("raise KeyboardInterrupt", ["KeyboardInterrupt"]),
-        ("sys.exit(0)", ["exit"]),
-        ("os._exit(37)", ["RUNNER_DIED", "37"]),
-        ("os.kill(os.getpid(), signal.SIGKILL)", ["RUNNER_DIED", "kill"]),
-        ("return one(1), one(2), one(3)", ["FUNCTION_FAILED", "3", "2"]),
-        ("return one(1)", ["FUNCTION_FAILED", "1", "2"]),
-        ("return one(1), 'text'", ["FUNCTION_FAILED", "str"]),
+        ("raise KeyboardInterrupt", ["FUNCTION_FAILED", "KeyboardInterrupt"]),
+        ("sys.exit(0)", ["FUNCTION_FAILED", "SystemExit"]),
+        ("os._exit(37)", ["RUNNER_DIED", "status 37"]),
+        ("os.kill(os.getpid(), signal.SIGKILL)", ["RUNNER_DIED", "signal 9"]),
+        ("return one(1), one(2), one(3)", ["FUNCTION_FAILED", "3 values", "2 output"]),
+        ("return one(1)", ["FUNCTION_FAILED", "1 value", "2 output"]),
+        ("return one(1), 'text'", ["FUNCTION_FAILED", "right", "type str"]),
         ("return one(1), one(1).lazy().select('absent')", ["FUNCTION_FAILED", "absent"]),
     ],
 )
@@ -44,7 +44,7 @@ def test_no_table_of_the_plan_gets_a_version(lab, tdk, mishap, expected):
     assert plan["status"] == "failed"
     assert statuses(plan) == {"count": "succeeded", "copy": "succeeded", "fragile": "failed"}
     for text in expected:
-        assert text.lower() in runs(plan)["fragile"]["error"].lower()
+        assert text in runs(plan)["fragile"]["error"]
     assert [run["writes"] for run in plan["runs"]] == [[], [], []]
     for table in ("numbers", "copies", "left", "right"):
         assert lab.versions(table) == []

@@ -61,6 +61,29 @@ def test_updated_code_takes_effect_at_the_next_run(lab):
     assert numbers(lab, "end") == [10, 22, 30]
 
 
+def test_a_running_plan_never_mixes_old_and_new_code(lab, tdk):
+    source = """
+        @transformer([], ["middle"])
+        def first():
+            gate("first")
+            return one("old")
+
+        @transformer(["middle"], ["end"])
+        def second(middle):
+            return one(n_of(middle) + " old")
+    """
+    lab.register(source)
+    plan = lab.launch("first")
+    tdk.gate("first").reached()
+
+    lab.register(source.replace("old", "new"), "--update")
+    tdk.gate("first").open()
+    tdk.ended(plan)
+    lab.trigger("first")
+
+    assert numbers(lab, "end") in (["old old", "new new"], ["new new", "new new"])
+
+
 def test_an_update_switches_a_files_functions_together(lab):
     lab.register(PAIR)
     swapped = """

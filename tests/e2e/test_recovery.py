@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.common import numbers, statuses
+from e2e.common import OFTEN_CHECKPOINTED, numbers, statuses
 from harness import wait_until_gone
 
 COSTLY = """
@@ -55,7 +55,11 @@ def test_recovery_takes_todays_code_and_reuses_finished_steps(lab, tdk, failed):
     assert (numbers(lab, "numbers"), numbers(lab, "final")) == ([1], [10])
 
 
-def test_a_failed_plan_can_be_recovered_after_a_restart(lab, tdk, server, failed):
+@pytest.mark.server(**OFTEN_CHECKPOINTED)
+def test_a_failed_plan_can_be_recovered_after_other_plans_and_a_restart(lab, tdk, server, failed):
+    lab.register('@transformer([], ["other"])\ndef unrelated(): return one(0)')
+    for _ in range(10):
+        lab.trigger("unrelated")
     server.restart()
     tdk.gate("mended").open()
 
@@ -133,6 +137,19 @@ def test_cancelled_plans_leave_the_queue(lab, tdk):
 
     assert tdk.ended(last)["status"] == "committed"
     assert numbers(lab, "sizes") == ["run 1 of [1]"]
+
+
+def test_plans_of_a_deleted_function_end_and_hold_up_nothing(lab, tdk):
+    lab.register(HELD)
+    plans = [lab.launch("held") for _ in range(2)]
+    tdk.gate("held").reached()
+    behind = lab.launch("count")
+
+    lab.run("fn delete --name held")
+
+    assert [tdk.ended(plan)["status"] for plan in plans] == ["cancelled"] * 2
+    assert statuses(tdk.ended(behind)) == {"count": "succeeded"}
+    wait_until_gone(tdk.gate("held").reached())
 
 
 @pytest.fixture

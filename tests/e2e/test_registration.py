@@ -22,19 +22,25 @@ def stream(rules, signature="(frame)"):
 
 # Each mistake, and the words that its error must hold.
 MISTAKES = {
-    "too few parameters": (declared('transformer(["numbers"], ["out"])', "()"), ["parameter"]),
+    "too few parameters": (declared('transformer(["numbers"], ["out"])', "()"), ["0 parameters"]),
     "too many parameters": (
         declared('transformer(["numbers"], ["out"])', "(a, b, c)"),
-        ["mistaken", "parameter", "3"],
+        ["mistaken", "3 parameters", "1 input"],
     ),
-    "ctx on a stream": (stream("batch_max_rows=1", "(frame, ctx)"), ["parameter"]),
+    "ctx on a stream": (stream("batch_max_rows=1", "(frame, ctx)"), ["`ctx`"]),
     "a wrong return annotation": (
         declared('transformer([], ["out"])', "() -> tuple[TableFrameSpec, TableFrameSpec]"),
-        ["2", "1"],
+        ["2 values", "1 output"],
     ),
-    "no output": (declared('transformer(["numbers"], [])'), ["output"]),
-    "a bad table name": (declared('transformer(["numbers"], ["9lives"])'), ["9lives"]),
-    "an output in another collection": (declared('transformer(["numbers"], ["a/b"])'), ["a/b"]),
+    "no output": (declared('transformer(["numbers"], [])'), ["output_tables is empty"]),
+    "a bad table name": (
+        declared('transformer(["numbers"], ["9lives"])'),
+        ["not a valid table name"],
+    ),
+    "an output in another collection": (
+        declared('transformer(["numbers"], ["a/b"])'),
+        ["own collection"],
+    ),
     "a bad selector": (declared('transformer(["numbers@LAST"], ["out"])'), ["LAST", "HEAD"]),
     "a backward range": (declared('transformer(["numbers@HEAD..HEAD^"], ["out"])'), ["HEAD.."]),
     "a second writer": (declared('transformer([], ["numbers"])', "()"), ["numbers", "lab/count"]),
@@ -46,15 +52,15 @@ MISTAKES = {
     "a cron mask that never fires": (cron('"0 0 30 2 *"'), ["0 0 30 2 *"]),
     "a cron interval of nothing": (cron('"@every 0s"'), ["@every 0s"]),
     "a bad time zone": (cron('"@daily", timezone="Mars/Olympus"'), ["Mars/Olympus"]),
-    "a batch time under the floor": (stream("batch_max_secs=5"), ["API_29", "batch_max_secs"]),
+    "a batch time under the floor": (stream("batch_max_secs=5"), ["API_29", "at least 60"]),
     "two styles of batch rule": (stream("flush_interval_mins=1, batch_max_rows=1"), ["API_30"]),
-    "a stream without a connection": (stream("batch_max_rows=1"), ["connection"]),
+    "a stream without a connection": (stream("batch_max_rows=1"), ["INVALID_CONNECTION"]),
     "too many outputs": (
         declared('transformer(["numbers"], [f"t{n}" for n in range(1001)])'),
-        ["1000"],
+        ["limit is 1,000"],
     ),
     "a syntax error": ("def broken(:", ["SyntaxError", "functions.py"]),
-    "no function": ("", ["functions.py"]),
+    "no function": ("", ["declares no function"]),
 }
 
 
@@ -72,7 +78,7 @@ def test_a_mistake_is_refused(lab, source, words):
     error = lab.refusal(source)
 
     for word in words:
-        assert word in error.replace("1,000", "1000")
+        assert word in error
     assert [function["name"] for function in lab.json("fn list")] == ["count"]
     assert [table["name"] for table in lab.json("table list")] == ["numbers"]
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from e2e.common import COUNT, batches, insert, numbers, runs
+from e2e.common import COUNT, OFTEN_CHECKPOINTED, batches, insert, numbers, runs
 from harness import Server, Tdk, wait_until_gone
 from harness.server import SETTINGS, environment, installed
 
@@ -145,7 +145,7 @@ def test_the_token_is_random_lasting_and_private(server, new_server):
     assert stat.S_IMODE((server.home / "server").stat().st_mode) == 0o700
 
 
-@pytest.mark.server(TDK_CHECKPOINT_RECORDS=8)
+@pytest.mark.server(**OFTEN_CHECKPOINTED)
 def test_no_secret_is_stored_logged_shown_or_handed_to_a_function(shop, db, tdk, server):
     api_key = "key-5f0c1d9e77ab"
     shop.publish(["t"])
@@ -181,7 +181,7 @@ def test_no_secret_is_stored_logged_shown_or_handed_to_a_function(shop, db, tdk,
         assert base64.b64encode(secret.encode()).rstrip(b"=") not in stored
 
 
-@pytest.mark.server(TDK_CHECKPOINT_RECORDS=8)
+@pytest.mark.server(**OFTEN_CHECKPOINTED)
 def test_history_outlives_checkpoints_and_restarts(lab, tdk, server, sized):
     lab.register("""
         @transformer(["numbers"], ["doubles"])
@@ -218,7 +218,7 @@ def test_history_outlives_checkpoints_and_restarts(lab, tdk, server, sized):
     assert numbers(lab, "recalled") == [repr([1, 2, total - 15, everything])]
 
 
-@pytest.mark.server(TDK_CHECKPOINT_RECORDS=8)
+@pytest.mark.server(**OFTEN_CHECKPOINTED)
 def test_a_stream_resumes_from_a_checkpoint(shop, db, server):
     shop.publish(["t"], start_from="tail")
     shop.wait()
