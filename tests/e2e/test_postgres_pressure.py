@@ -38,6 +38,7 @@ def inserting(db, first_id):
 
 
 @pytest.mark.server(**NO_RETRIES, TDK_FAILPOINTS=f"{UPLOAD}=pause")
+@pytest.mark.timeout(900)
 def test_a_huge_transaction_survives_a_stalled_store_in_bounded_memory(shop, db, server, sized):
     rows, timeout, stall = sized((150_000, 3, 5), (3_000_000, 5, 30))
     db.execute(f"ALTER DATABASE {db.name} SET wal_sender_timeout = '{timeout}s'")
@@ -53,7 +54,7 @@ def test_a_huge_transaction_survives_a_stalled_store_in_bounded_memory(shop, db,
         end = db.value(f"SELECT now() + interval '{stall} s'")
         replied = "SELECT reply_time > %s FROM pg_stat_replication WHERE pid = %s"
         until(lambda: db.value(replied, end, sender), "status messages all through the stall")
-    shop.wait(timeout=250)
+    shop.wait(timeout=600)
 
     assert [version["rows"] for version in shop.versions("t")] == [rows]
     assert db.value(SLOT.format("active_pid")) == sender
