@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from types import UnionType
 
 from tabsdatak._errors import invalid, shown
 
@@ -44,7 +45,7 @@ def check_distinct(parameter: str, tables: Sequence[str]) -> None:
             raise invalid(f"{table!r} is named more than once in {parameter}", "Name it once.")
 
 
-def check_list(parameter: str, values: object, kind: type, expected: str) -> None:
+def check_list(parameter: str, values: object, kind: type | UnionType, expected: str) -> None:
     if not (isinstance(values, list | tuple) and all(isinstance(each, kind) for each in values)):
         raise invalid(
             f"{parameter} must be a list of {expected}, not {shown(values)}",

@@ -1,6 +1,9 @@
-"""Naming a column whose name comes from data."""
+"""Naming columns."""
 
 import polars as pl
+
+# What a row of changes does: `i`, `u`, `d` or `t`.
+OP = "@td.cdc.meta.op"
 
 
 def column(name: str) -> pl.Expr:

@@ -15,7 +15,7 @@ class CodedError(Exception):
 
 
 class ApiException(CodedError):
-    """A mistake in a function's declaration. Its `code` also starts its message."""
+    """A mistake in a declaration, or a read that failed. Its `code` also starts its message."""
 
     __module__ = "tabsdatak.api"
 

@@ -73,7 +73,7 @@ class Runner:
     def log(self):
         return (self.folder / "log").read_text()
 
-    def file_set(self, *parts, schema=None):
+    def file_set(self, *parts, schema=None, deleted=()):
         """A file per part. A part whose schema is not the set's has drifted."""
         frames = [pl.DataFrame(part) for part in parts]
         schema = pl.Schema(schema or frames[0].schema)
@@ -83,20 +83,31 @@ class Runner:
             frame.write_parquet(path)
             drifted = list(frame.schema.items()) != list(schema.items())
             files.append({"path": str(path), "rows": frame.height, "drifted": drifted})
-        return {"schema": encoded(schema), "files": files}
+        positions = None
+        if deleted:
+            positions = str(self.folder / f"deleted[{next(self._numbers)}].arrow")
+            pl.Series("position", deleted, pl.UInt64).to_frame().write_ipc(positions)
+        return {"schema": encoded(schema), "files": files, "deleted": positions, "preface": None}
 
     def send(self, function, *inputs, **fields):
-        self.output_dir = self.folder / f"out{next(self._numbers)}"
-        self.output_dir.mkdir()
         request = {
             "bundle": str(self.bundle),
             "file": "pipeline.py",
             "function": function,
-            "output_dir": str(self.output_dir),
             "inputs": inputs,
             "attributes": "",
         }
-        self.process.stdin.write(json.dumps(request | fields).encode() + b"\n")
+        self._send(request | fields)
+
+    def query(self, sql, tables):
+        self._send({"sql": sql, "tables": tables, "memory_bytes": 1 << 30})
+        return self.receive()
+
+    def _send(self, request):
+        self.output_dir = self.folder / f"out{next(self._numbers)}"
+        self.output_dir.mkdir()
+        line = json.dumps({"output_dir": str(self.output_dir)} | request)
+        self.process.stdin.write(line.encode() + b"\n")
         self.process.stdin.flush()
 
     def receive(self):

@@ -159,6 +159,7 @@ def test_only_promised_modules_are_public():
     public = {name.removeprefix("tabsdatak.") for name in found if "._" not in name}
     assert public == {
         "api",
+        "client",
         "conn",
         "conn.common",
         "conn.common.types",

@@ -69,8 +69,11 @@ def test_a_file_is_described(folder):
         "name": "transform",
         "kind": "transformer",
         "inputs": ["c/t@NEW"],
-        "outputs": [{"table": "u"}],
-        "action_outputs": [{"table": "u_dq_summary"}, {"table": "rich"}],
+        "outputs": [{"table": "u", "mode": "replace", "keys": []}],
+        "action_outputs": [
+            {"table": "u_dq_summary", "mode": "replace", "keys": []},
+            {"table": "rich", "mode": "replace", "keys": []},
+        ],
         "trigger": {"cron": {"mask": "@hourly", "timezone": "UTC"}},
         "stream": None,
     }

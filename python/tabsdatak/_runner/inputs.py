@@ -23,7 +23,8 @@ class Inputs:
             id(frame): (slot, index)
             for slot, frames in enumerate(self._frames)
             for index, frame in enumerate(frames)
-            if frame is not None
+            # A preface is in no file, so such a frame must be written even if it is untouched.
+            if (files := inputs[slot]["frames"][index]) is not None and not files.get("preface")
         }
 
     def arguments(

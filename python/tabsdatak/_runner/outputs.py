@@ -34,14 +34,14 @@ class Outputs:
         self._declaration = declaration
         self._inputs = inputs
         self._folder = folder
-        tables = [*declaration.outputs, *declaration.action_outputs]
+        tables = [each.table for each in (*declaration.outputs, *declaration.action_outputs)]
         self._numbers = {table: number for number, table in enumerate(tables)}
         self._outputs: dict[str, Output] = dict.fromkeys(tables)
         # The input frame of each table that adopts one.
         self._adopted: dict[str, pl.LazyFrame] = {}
 
     def store(self, returned: object) -> list[Output]:
-        tables = self._declaration.outputs
+        tables = [each.table for each in self._declaration.outputs]
         with _concerning(""):
             values = _one_per_table(returned, len(tables))
         for table, value in zip(tables, values, strict=True):

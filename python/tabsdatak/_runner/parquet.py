@@ -1,13 +1,22 @@
-"""File sets to frames, and frames to plain Parquet."""
+"""File sets to frames, and frames to plain Parquet.
+
+Deleted rows are dropped by `is_in` on the scan's own row index. Polars pushes a reader's filters
+and projections past that into the scan, so row groups are still skipped by their statistics. A
+boolean mask makes a full scan about a tenth faster, but stops every filter: a look-up by key then
+reads the whole table.
+"""
 
 import base64
 import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 import polars as pl
 
-from tabsdatak._columns import column
+from tabsdatak._columns import OP, column
 from tabsdatak._errors import CodedError
 from tabsdatak._runner.protocol import FileSet
 from tabsdatak.tableframe import TableFrame
@@ -16,23 +25,43 @@ if TYPE_CHECKING:
     from polars._typing import PolarsDataType
 
 COMPRESSION: Final = "snappy"
+_POSITION = "@td.#position"
+
+
+@dataclass(frozen=True)
+class _Span:
+    """Consecutive files that one scan reads, and their rows' positions in the set."""
+
+    paths: list[str]
+    start: int
+    end: int
+    drifted: bool
 
 
 def read_file_set(file_set: FileSet) -> TableFrame:
-    parts: list[pl.LazyFrame] = []
-    for drifted, files in groupby(file_set["files"], key=lambda file: file["drifted"]):
-        paths = [file["path"] for file in files]
-        if drifted:
-            parts += (_conform(scan([path]), _schema(file_set["schema"])) for path in paths)
-        else:
-            parts.append(scan(paths))
-    if not parts:
-        return TableFrame.empty(_schema(file_set["schema"]))
-    return TableFrame.from_polars(pl.concat(parts))
+    path = file_set.get("deleted")
+    deleted = pl.read_ipc(Path(path).read_bytes())["position"] if path else None
+    parts = []
+    for span in _spans(file_set):
+        part = scan(span.paths) if deleted is None else _without(deleted, span)
+        parts.append(_conform(part, _schema(file_set["schema"])) if span.drifted else part)
+    frame = pl.concat(parts) if parts else pl.LazyFrame(schema=_schema(file_set["schema"]))
+    if preface := file_set.get("preface"):
+        frame = frame.with_columns(pl.lit("i").alias(OP))
+        if preface == "truncate_then_inserts":
+            marker = frame.clear(1).with_columns(pl.lit("t").alias(OP))
+            frame = pl.concat([marker, frame])
+    return TableFrame.from_polars(frame)
 
 
-def scan(paths: list[str]) -> pl.LazyFrame:
-    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, credential_provider=None)
+def scan(paths: list[str], row_index: str | None = None) -> pl.LazyFrame:
+    return pl.scan_parquet(
+        paths,
+        row_index_name=row_index,
+        glob=False,
+        hive_partitioning=False,
+        credential_provider=None,
+    )
 
 
 def write(frame: pl.LazyFrame, path: str) -> None:
@@ -47,6 +76,24 @@ def write(frame: pl.LazyFrame, path: str) -> None:
     frame.sink_parquet(path, compression=COMPRESSION, engine="streaming", credential_provider=None)
 
 
+def _spans(file_set: FileSet) -> Iterator[_Span]:
+    start = 0
+    for drifted, run in groupby(file_set["files"], key=lambda file: file["drifted"]):
+        for files in ([file] for file in run) if drifted else [list(run)]:
+            end = start + sum(file["rows"] for file in files)
+            yield _Span([file["path"] for file in files], start, end, drifted)
+            start = end
+
+
+def _without(deleted: pl.Series, span: _Span) -> pl.LazyFrame:
+    inside = deleted[deleted.search_sorted(span.start) : deleted.search_sorted(span.end)]
+    if inside.is_empty():
+        return scan(span.paths)
+    positions = (inside - span.start).cast(pl.get_index_type()).implode()
+    rows = scan(span.paths, row_index=_POSITION)
+    return rows.filter(~pl.col(_POSITION).is_in(positions)).drop(_POSITION)
+
+
 @functools.lru_cache(maxsize=64)
 def _schema(encoded: str) -> pl.Schema:
     return pl.read_ipc_stream(base64.b64decode(encoded)).schema
@@ -56,7 +103,9 @@ def _conform(frame: pl.LazyFrame, schema: pl.Schema) -> pl.LazyFrame:
     present = frame.collect_schema()
     # `with_columns`, because a selection of nothing but literals would have one row.
     return frame.with_columns(
-        _widen(column(name), present.get(name), dtype).alias(name) for name, dtype in schema.items()
+        _widen(column(name), present.get(name), dtype).alias(name)
+        for name, dtype in schema.items()
+        if present.get(name) != dtype  # a filter on any other column still reaches the scan
     ).select(map(column, schema))
 
 

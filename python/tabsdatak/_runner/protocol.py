@@ -1,12 +1,13 @@
 """The JSON that a worker and its runner exchange."""
 
-from typing import NotRequired, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 
 class File(TypedDict):
     path: str
+    # Deleted ones included.
     rows: int
-    # It lacks some of the set's columns, or has them in another order or of narrower types.
+    # Its columns are not the set's: some are missing, hidden, in another order or narrower.
     drifted: bool
 
 
@@ -15,6 +16,10 @@ class FileSet(TypedDict):
     schema: str
     # In row order.
     files: list[File]
+    # An Arrow IPC file whose column `position` holds ascending row numbers, across all the files.
+    deleted: NotRequired[str | None]
+    # Shows the rows as changes: each an insert, and in the second form after a truncation.
+    preface: NotRequired[Literal["inserts", "truncate_then_inserts"] | None]
 
 
 class Input(TypedDict):
@@ -32,6 +37,14 @@ class Request(TypedDict):
     # From an earlier reply, or empty.
     attributes: str
     # The run's limit.
+    memory_bytes: NotRequired[int | None]
+
+
+class Query(TypedDict):
+    # Names each table by one quoted identifier, its key in `tables`.
+    sql: str
+    tables: dict[str, FileSet]
+    output_dir: str
     memory_bytes: NotRequired[int | None]
 
 

@@ -1,4 +1,4 @@
-"""Answers requests, one run at a time."""
+"""Answers requests, one run or query at a time."""
 
 import functools
 import io
@@ -15,7 +15,7 @@ import polars as pl
 from tabsdatak._errors import ApiException
 from tabsdatak._failure import Failure, describe
 from tabsdatak._loader import find, flush_output, load
-from tabsdatak._runner import attributes, memory
+from tabsdatak._runner import attributes, memory, query
 from tabsdatak._runner.channel import Channel
 from tabsdatak._runner.inputs import Inputs
 from tabsdatak._runner.outputs import OutputError, Outputs
@@ -28,7 +28,7 @@ def serve(channel: Channel) -> NoReturn:
     _warm_up()
     channel.send({"ready": True})
     for request in channel.requests():
-        reply = _answer(request)
+        reply = query.answer(request) if "sql" in request else _answer(request)
         flush_output()
         channel.send(reply)
     os._exit(0)

@@ -5,13 +5,16 @@ from tabsdatak.api._annotations import TableFrameSpec, TableFramesSpec
 from tabsdatak.api._bases import Dest, OnTablesAction, Src, StreamSrc
 from tabsdatak.api._context import TransactionCtx, TrxCtx
 from tabsdatak.api._decorators import stream_publisher, transformer
+from tabsdatak.api._outputs import Append, Merge
 from tabsdatak.api._triggers import AllTablesTrigger, CronTrigger, TablesTrigger
 
 __all__ = [
     "AllTablesTrigger",
     "ApiException",
+    "Append",
     "CronTrigger",
     "Dest",
+    "Merge",
     "OnTablesAction",
     "Src",
     "StreamSrc",

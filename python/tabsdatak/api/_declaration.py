@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast
 
 from tabsdatak.api._bases import OnTablesAction
+from tabsdatak.api._outputs import Append, Output, Replace
 from tabsdatak.api._signature import Signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,15 +19,21 @@ _ATTRIBUTE = "_tabletide_declaration"
 class Declaration:
     kind: Literal["transformer", "stream_publisher"]
     signature: Signature
-    outputs: tuple[str, ...]
+    outputs: tuple[Output, ...]
     actions: tuple[OnTablesAction, ...]
     inputs: tuple[str, ...] = ()
     trigger: dict[str, object] | None = None
     stream: dict[str, object] | None = None
 
     @functools.cached_property
-    def action_outputs(self) -> list[str]:
-        return [table for action in self.actions for table in action._further_tables()]
+    def action_outputs(self) -> list[Output]:
+        """An action on an incremental table sees only a run's rows, so its tables accumulate."""
+        replaced = {each.table for each in self.outputs if isinstance(each, Replace)}
+        return [
+            Replace(table) if action.table in replaced else Append(table)
+            for action in self.actions
+            for table in action._further_tables()
+        ]
 
     def spec(self, name: str) -> dict[str, object]:
         """The API's `FunctionSpec`, but for its file."""
@@ -34,8 +41,8 @@ class Declaration:
             "name": name,
             "kind": self.kind,
             "inputs": self.inputs,
-            "outputs": [{"table": table} for table in self.outputs],
-            "action_outputs": [{"table": table} for table in self.action_outputs],
+            "outputs": [each._spec() for each in self.outputs],
+            "action_outputs": [each._spec() for each in self.action_outputs],
             "trigger": self.trigger,
             "stream": self.stream,
         }

@@ -7,7 +7,6 @@ from typing import TypeAlias
 from tabsdatak._checks import (
     check_distinct,
     check_list,
-    check_name,
     check_table_reference,
     check_type,
     table_list,
@@ -16,15 +15,17 @@ from tabsdatak._errors import invalid
 from tabsdatak.api._bases import OnTablesAction, StreamSrc
 from tabsdatak.api._batch_rules import BatchRules
 from tabsdatak.api._declaration import Declaration, Function
+from tabsdatak.api._outputs import Append, Merge, Output, Replace
 from tabsdatak.api._signature import match_signature
 from tabsdatak.api._triggers import Trigger, trigger_spec
 
+_OutputTables: TypeAlias = Sequence[str | Append | Merge]
 _OnTables: TypeAlias = Sequence[OnTablesAction] | OnTablesAction | None
 
 
 def transformer(
     input_tables: Sequence[str],
-    output_tables: Sequence[str],
+    output_tables: _OutputTables,
     trigger_by: Trigger | None = None,
     on_tables: _OnTables = None,
 ) -> Callable[[Function], Function]:
@@ -35,7 +36,7 @@ def transformer(
 
     Args:
         input_tables: Each is `[collection/]table[@versions]`.
-        output_tables: Names in the function's own collection.
+        output_tables: Names in the function's own collection, bare or in `Append` or `Merge`.
         trigger_by: By default, a new version of any input.
         on_tables: Actions on the returned frames, such as `DataQuality`.
 
@@ -62,7 +63,7 @@ def transformer(
 
 def stream_publisher(
     source: StreamSrc,
-    output_tables: Sequence[str],
+    output_tables: _OutputTables,
     *,
     batch_min_secs: float | None = None,
     batch_max_secs: float | None = None,
@@ -80,7 +81,7 @@ def stream_publisher(
 
     Args:
         source: What to read.
-        output_tables: Names in the function's own collection.
+        output_tables: Names in the function's own collection, bare or in `Append` or `Merge`.
         batch_min_secs: No batch closes sooner after the one before. 60 by default.
         batch_max_secs: A batch with data is due after this long.
         batch_max_rows: A batch is due once this many rows wait.
@@ -125,33 +126,28 @@ def stream_publisher(
     return decorate
 
 
-def _outputs(output_tables: Sequence[str]) -> tuple[str, ...]:
-    outputs = table_list("output_tables", output_tables)
+def _outputs(output_tables: _OutputTables) -> tuple[Output, ...]:
+    check_list("output_tables", output_tables, str | Output, "table names")
+    outputs = tuple(Replace(each) if isinstance(each, str) else each for each in output_tables)
     if not outputs:
         raise invalid("output_tables is empty", "Name at least one table.")
-    for table in outputs:
-        if "/" in table:
-            raise invalid(
-                f"output table {table!r} names a collection",
-                "A function writes only to its own collection: give the bare table name.",
-            )
-        check_name("table", table)
-    check_distinct("output_tables", outputs)
+    check_distinct("output_tables", table_list("output_tables", [each.table for each in outputs]))
     return outputs
 
 
-def _actions(on_tables: _OnTables, outputs: tuple[str, ...]) -> tuple[OnTablesAction, ...]:
+def _actions(on_tables: _OnTables, outputs: tuple[Output, ...]) -> tuple[OnTablesAction, ...]:
     if on_tables is None:
         return ()
     actions = [on_tables] if isinstance(on_tables, OnTablesAction) else on_tables
     check_list("on_tables", actions, OnTablesAction, "actions such as DataQuality")
+    tables = [each.table for each in outputs]
     for action in actions:
-        if action.table not in outputs:
+        if action.table not in tables:
             raise invalid(
                 f"{type(action).__name__} is set on {action.table!r}, which is not an output",
                 "Name a table of output_tables.",
             )
-    written = [*outputs, *(table for action in actions for table in action._further_tables())]
+    written = [*tables, *(table for action in actions for table in action._further_tables())]
     subject = "output_tables together with on_tables"
     check_distinct(subject, table_list(subject, written))
     return tuple(actions)

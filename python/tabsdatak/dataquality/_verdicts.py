@@ -7,7 +7,7 @@ from typing import Final
 
 import polars as pl
 
-from tabsdatak._columns import column
+from tabsdatak._columns import OP, column
 from tabsdatak._errors import CodedError
 from tabsdatak.dataquality._classifiers import Classifier
 from tabsdatak.dataquality._values import Family, family_of
@@ -18,7 +18,6 @@ FALSE: Final = 0
 NAN: Final = 254
 NULL: Final = 255
 
-_OP = "@td.cdc.meta.op"
 _UNCHANGED = "@td.cdc.meta.unchanged"
 _NEW_VALUE_PREFIX = "@td.cdc.data.col.new."
 
@@ -54,9 +53,9 @@ def judge(
 
 def is_judged_row(schema: pl.Schema) -> pl.Expr:
     """False for the deletes and truncations of a change stream, which bring no new values."""
-    if _OP not in schema:
+    if OP not in schema:
         return pl.lit(True)
-    return ~pl.col(_OP).cast(pl.String).is_in(["d", "t"]).fill_null(False)
+    return ~pl.col(OP).cast(pl.String).is_in(["d", "t"]).fill_null(False)
 
 
 def _numbered(name: str) -> Iterator[str]:
@@ -109,7 +108,7 @@ def _expression(verdict: Verdict, schema: pl.Schema) -> pl.Expr:
 
 
 def _is_judged_value(name: str, schema: pl.Schema) -> pl.Expr | None:
-    conditions = [is_judged_row(schema)] if _OP in schema else []
+    conditions = [is_judged_row(schema)] if OP in schema else []
     if _UNCHANGED in schema:
         unchanged = pl.col(_UNCHANGED).cast(pl.List(pl.String))
         left_out = unchanged.list.contains(pl.lit(name.removeprefix(_NEW_VALUE_PREFIX)))
