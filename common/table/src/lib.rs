@@ -3,10 +3,14 @@
 //! A [`FileSet`](tabletide_proto::stored::FileSet) is a schema and immutable Parquet files in row
 //! order. Files are never rewritten when the schema moves on; a reader conforms them instead.
 
+mod cache;
 #[cfg(test)]
 mod cases;
+mod deleted;
 mod export;
+mod incremental;
 mod part;
+mod reader;
 mod scan;
 mod schema;
 mod set;
@@ -14,8 +18,12 @@ mod store;
 #[cfg(test)]
 mod testing;
 
+pub use deleted::write_deleted_positions;
 pub use export::{Format, export};
+pub use incremental::{Change, Changed, Compacted, Given, Live};
 pub use part::{Part, PartWriter};
+pub use scan::scan;
+pub use schema::decode as arrow_schema;
 pub use set::{columns, concat, schema_base64};
 pub use store::Store;
 

@@ -1,94 +1,102 @@
 //! The one Rust reader of file sets.
+//!
+//! Two row groups are decoded at a time, each by a task that takes a thread for one batch and then
+//! waits for room in its queue. So a stalled consumer holds two queues and no thread, and a task
+//! ends when its queue is dropped.
 
-use std::fs::File;
-use std::path::PathBuf;
+use std::collections::VecDeque;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::{Stream, stream};
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
-use tabletide_common::{Code, Context, Result};
-use tabletide_proto::stored::DataFile;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+use tabletide_common::Result;
+use tabletide_proto::stored::{DataFile, FileSet};
+use tokio::sync::mpsc::{self, Receiver};
 
-use crate::store::damaged;
-use crate::{Store, blocking, schema};
+use crate::reader::{Group, Reader};
+use crate::{Store, blocking, deleted, schema};
 
-const BATCH_ROWS: i64 = 8192;
-const BATCH_BYTES: i64 = 2 << 20;
+const GROUPS_AT_ONCE: usize = 2;
+/// Most of a usual row group, or the second task would mostly wait for the first.
+const QUEUED_BATCHES: usize = 12;
 
-/// The first `max_rows` rows of `files` under `schema`, in batches of a few megabytes.
-///
-/// Each batch is decoded when it is asked for, so a stalled consumer holds no thread.
-pub(crate) fn scan(
+/// The rows that `set` holds, in order, in batches of a few megabytes.
+pub fn scan(
+    store: Store,
+    set: FileSet,
+) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
+    scan_first(store, set, u64::MAX)
+}
+
+pub(crate) fn scan_first(
+    store: Store,
+    set: FileSet,
+    max_rows: u64,
+) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
+    let schema = schema::decode(&set.schema)?;
+    let groups = groups(store, schema.clone(), set.files, max_rows).boxed().fuse();
+    let state = (groups, VecDeque::new());
+    let batches = stream::try_unfold(state, |(mut groups, mut queues)| async {
+        loop {
+            while queues.len() < GROUPS_AT_ONCE
+                && let Some(group) = groups.try_next().await?
+            {
+                queues.push_back(decode_ahead(group));
+            }
+            let Some(first) = queues.front_mut() else { return Ok(None) };
+            match first.recv().await {
+                Some(rows) => return Ok(Some((rows?, (groups, queues)))),
+                None => queues.pop_front(),
+            };
+        }
+    });
+    Ok((schema, batches.boxed()))
+}
+
+fn groups(
     store: Store,
     schema: SchemaRef,
     files: Vec<DataFile>,
-    max_rows: Option<u64>,
-) -> impl Stream<Item = Result<RecordBatch>> {
-    let rows_left = max_rows.unwrap_or(u64::MAX);
-    let scan = Scan { store, schema, files: files.into_iter(), open: None, rows_left };
-    stream::try_unfold(scan, |mut scan| async { Ok(scan.next().await?.map(|rows| (rows, scan))) })
+    max_rows: u64,
+) -> impl Stream<Item = Result<Group>> {
+    let shares = files.into_iter().scan(max_rows, |left, file| {
+        let rows = file.live_rows().min(*left);
+        *left -= rows;
+        Some((file, rows))
+    });
+    let opened = stream::iter(shares.filter(|(_, rows)| *rows > 0)).then(move |(file, rows)| {
+        let (store, schema) = (store.clone(), schema.clone());
+        async move {
+            let path = store.local_path(&file).await?;
+            blocking(move || {
+                let gone = deleted::decode(file.deleted.as_ref())?;
+                let mut wanted = deleted::others(deleted::row_count(&file)?, &gone);
+                if let Some(first_unwanted) = wanted.select(rows as u32) {
+                    wanted.remove_range(first_unwanted..);
+                }
+                let groups = Reader::open(path, file.bytes)?.read_groups(&schema, wanted);
+                Ok(stream::iter(groups.map(Ok)))
+            })
+            .await
+        }
+    });
+    opened.try_flatten()
 }
 
-struct Scan {
-    store: Store,
-    schema: SchemaRef,
-    files: std::vec::IntoIter<DataFile>,
-    open: Option<OpenFile>,
-    rows_left: u64,
-}
-
-impl Scan {
-    async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        while self.rows_left > 0 {
-            let Some(mut open) = self.open.take() else {
-                let Some(file) = self.files.next() else { break };
-                let (path, rows) = (self.store.local_path(&file).await?, self.rows_left);
-                self.open = Some(blocking(move || OpenFile::new(path, rows.min(file.rows))).await?);
-                continue;
-            };
-            let schema = self.schema.clone();
-            if let (Some(rows), open) = blocking(move || Ok((open.read(&schema)?, open))).await? {
-                self.rows_left -= rows.num_rows() as u64;
-                self.open = Some(open);
-                return Ok(Some(rows));
+fn decode_ahead(mut group: Group) -> Receiver<Result<RecordBatch>> {
+    let (sender, queue) = mpsc::channel(QUEUED_BATCHES);
+    tokio::spawn(async move {
+        while let Ok(room) = sender.reserve().await {
+            match blocking(move || Ok((group.next().transpose()?, group))).await {
+                Ok((Some(rows), rest)) => {
+                    room.send(Ok(rows));
+                    group = rest;
+                }
+                Ok((None, _)) => return,
+                Err(error) => return room.send(Err(error)),
             }
         }
-        Ok(None)
-    }
-}
-
-struct OpenFile {
-    path: PathBuf,
-    reader: ParquetRecordBatchReader,
-}
-
-impl OpenFile {
-    fn new(path: PathBuf, rows: u64) -> Result<Self> {
-        let file =
-            File::open(&path).context(Code::Storage, format!("cannot read {}", path.display()))?;
-        let reader = ParquetRecordBatchReaderBuilder::try_new(file).and_then(|builder| {
-            let batch_rows = batch_rows(builder.metadata());
-            builder.with_batch_size(batch_rows).with_limit(rows as usize).build()
-        });
-        Ok(Self { reader: reader.map_err(|error| damaged(&path, error))?, path })
-    }
-
-    fn read(&mut self, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
-        let rows = self.reader.next().transpose().map_err(|error| damaged(&self.path, error))?;
-        let conformed = rows.map(|rows| schema::conform(rows, schema)).transpose();
-        conformed.context(Code::Schema, format!("cannot read {}", self.path.display()))
-    }
-}
-
-/// Fewer rows a batch where rows are large.
-fn batch_rows(footer: &ParquetMetaData) -> usize {
-    let decoded_bytes = |column: &ColumnChunkMetaData| {
-        column.unencoded_byte_array_data_bytes().unwrap_or(0).max(column.uncompressed_size())
-    };
-    let row_bytes = footer.row_groups().iter().map(|group| {
-        group.columns().iter().map(decoded_bytes).sum::<i64>() / group.num_rows().max(1)
     });
-    (BATCH_BYTES / row_bytes.fold(1, i64::max)).clamp(1, BATCH_ROWS) as usize
+    queue
 }

@@ -17,6 +17,7 @@ use tabletide_common::{Code, Context, Error, Result};
 use tabletide_proto::stored::{DataFile, FileSet};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::incremental::{Limits, Shared};
 use crate::{Part, blocking, schema};
 
 /// A few megabytes of paths. A file that drops out is verified again when next read.
@@ -26,9 +27,11 @@ const CHECKSUM_BUFFER_BYTES: usize = 64 << 10;
 /// Whatever a method writes is durable when it returns.
 #[derive(Clone)]
 pub struct Store {
+    root: Arc<Path>,
     objects: Arc<LocalFileSystem>,
     /// The checksums of files that this process has written or verified, by path.
     verified: Arc<Mutex<LruCache<String, u64>>>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 impl Store {
@@ -37,8 +40,10 @@ impl Store {
         let what = format!("cannot open the store at {}", root.display());
         let root = std::path::absolute(root).context(Code::Storage, &what)?;
         create_folder(&root).context(Code::Storage, &what)?;
-        let objects = LocalFileSystem::new_with_prefix(root).context(Code::Storage, &what)?;
+        let objects = LocalFileSystem::new_with_prefix(&root).context(Code::Storage, &what)?;
         Ok(Self {
+            root: root.into(),
+            shared: Arc::new(Shared::new(Limits::default())),
             objects: Arc::new(objects.with_fsync(true)),
             verified: Arc::new(Mutex::new(LruCache::sparse(VERIFIED_FILES))),
         })
@@ -78,7 +83,14 @@ impl Store {
 
     pub async fn put_part(&self, path: String, part: Part) -> Result<FileSet> {
         let Part { bytes, rows, checksum, schema } = part;
-        let file = DataFile { path, bytes: bytes.len() as u64, rows, checksum, drifted: false };
+        let file = DataFile {
+            path,
+            bytes: bytes.len() as u64,
+            rows,
+            checksum,
+            drifted: false,
+            deleted: None,
+        };
         self.put(&file.path, bytes).await?;
         self.trust(&file);
         Ok(FileSet { schema, files: vec![file] })
@@ -97,7 +109,7 @@ impl Store {
             let schema = schema::encode(footer.schema())?;
             let (bytes, checksum) = measure(&mut opened).context(Code::Storage, &what)?;
             move_durably(&opened, &source, &target).context(Code::Storage, &what)?;
-            let file = DataFile { path, bytes, rows, checksum, drifted: false };
+            let file = DataFile { path, bytes, rows, checksum, drifted: false, deleted: None };
             store.trust(&file);
             Ok(FileSet { schema, files: vec![file] })
         })
@@ -114,6 +126,11 @@ impl Store {
         let path = blocking(move || verify(&path, &expected).map(|()| path)).await?;
         self.trust(file);
         Ok(path)
+    }
+
+    /// A file without a name, on the store's disk, since the system's temporary folder may be memory.
+    pub(crate) fn scratch_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(&self.root)
     }
 
     fn on_disk(&self, path: &str) -> Result<PathBuf> {

@@ -11,7 +11,7 @@ use tabletide_proto::stored::FileSet;
 use tempfile::TempDir;
 
 use crate::scan::scan;
-use crate::{Format, Part, PartWriter, Store, export, schema};
+use crate::{Format, Part, PartWriter, Store, export};
 
 /// A store in a temporary folder.
 pub(crate) struct Scratch {
@@ -35,8 +35,7 @@ impl Scratch {
     }
 
     pub(crate) async fn read(&self, set: &FileSet) -> RecordBatch {
-        let schema = schema::decode(&set.schema).unwrap();
-        let batches = scan(self.store.clone(), schema.clone(), set.files.clone(), None);
+        let (schema, batches) = scan(self.store.clone(), set.clone()).unwrap();
         concat_batches(&schema, &batches.try_collect::<Vec<_>>().await.unwrap()).unwrap()
     }
 

@@ -20,8 +20,9 @@ use tabletide_common::{Code, Context, Result};
 use tabletide_proto::stored::FileSet;
 use tokio::io::AsyncReadExt;
 
-use crate::scan::scan;
-use crate::{Store, blocking, schema};
+pub(crate) use self::value::Values;
+use crate::scan::scan_first;
+use crate::{Store, blocking};
 
 const PIECE_BYTES: usize = 1 << 20;
 /// The writer holds one row group in memory.
@@ -49,13 +50,14 @@ pub fn export(
         if let [only] = &set.files[..]
             && format == Format::Parquet
             && !only.drifted
+            && only.deleted.is_none()
             && max_rows.is_none_or(|rows| rows >= only.rows)
         {
             return Ok(copy(store.local_path(only).await?).await?.boxed());
         }
-        let schema = schema::decode(&set.schema)?;
+        let (schema, batches) = scan_first(store, set, max_rows.unwrap_or(u64::MAX))?;
         let encoder = Encoder::new(format, &schema)?;
-        Ok(encode(scan(store, schema, set.files, max_rows).boxed(), encoder).boxed())
+        Ok(encode(batches, encoder).boxed())
     };
     start.try_flatten_stream().map_ok(pieces).try_flatten().boxed()
 }

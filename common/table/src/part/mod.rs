@@ -66,6 +66,15 @@ impl PartWriter {
         &self.schema
     }
 
+    pub(crate) fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// The size of the file so far, without the open row group.
+    pub(crate) fn closed_bytes(&self) -> u64 {
+        self.file.bytes_written() as u64
+    }
+
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         if rows.schema_ref().fields() != self.schema.fields() {
             return Err(Code::Internal.because("rows do not have the schema of their part"));

@@ -22,7 +22,8 @@ pub(crate) fn encode(schema: &Schema) -> Result<Bytes> {
     bytes.map(Bytes::from).context(Code::Schema, "cannot encode a schema")
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<SchemaRef> {
+/// The schema of a file set, or of a table's contents.
+pub fn decode(bytes: &[u8]) -> Result<SchemaRef> {
     let stream = StreamReader::try_new(bytes, None);
     Ok(stream.context(Code::Corrupt, "a stored schema is damaged")?.schema())
 }
