@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use tabletide_proto::stored::FileSet;
 
 use crate::testing::Scratch;
-use crate::{Format, columns, concat};
+use crate::{Format, columns, concat, deleted};
 
 async fn import(store: &Scratch, name: &str, contents: Vec<u8>) -> FileSet {
     let copy = store.root().join("incoming");
@@ -21,10 +21,18 @@ async fn contents(store: &Scratch, set: &FileSet) -> (Vec<(String, String)>, Str
     (columns(set).unwrap(), rows)
 }
 
+/// With only the columns of `whole`, and without each file's `deleted` rows.
+fn as_merged(mut set: FileSet, whole: &FileSet, deleted: Vec<Vec<u32>>) -> FileSet {
+    for (file, positions) in set.files.iter_mut().zip(deleted) {
+        file.deleted = deleted::encode(&positions.into_iter().collect()).unwrap();
+    }
+    FileSet { schema: whole.schema.clone(), ..set }
+}
+
 async fn check(name: &str) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases/file_sets");
     let read = |file: &str| fs::read(folder.join(name).join(file)).unwrap();
-    let case: Value = serde_json::from_slice(&read("case.json")).unwrap();
+    let mut case: Value = serde_json::from_slice(&read("case.json")).unwrap();
     let store = Scratch::new();
     let mut parts = Vec::new();
     for number in 0..case["drifted"].as_array().unwrap().len() {
@@ -32,12 +40,16 @@ async fn check(name: &str) {
         parts.push(import(&store, &file, read(&file)).await);
     }
 
-    let set = concat(parts).unwrap().unwrap();
+    let mut set = concat(parts).unwrap().unwrap();
+    let whole = import(&store, "whole", read("whole.parquet")).await;
+    if let Some(deleted) = case.as_object_mut().unwrap().remove("deleted") {
+        set = as_merged(set, &whole, serde_json::from_value(deleted).unwrap());
+    }
 
     let drifted: Vec<_> = set.files.iter().map(|file| file.drifted).collect();
     let types = columns(&set).unwrap().into_iter().map(|(name, of)| (name, of.into()));
     assert_eq!(json!({"columns": types.collect::<Map<_, _>>(), "drifted": drifted}), case);
-    let expected = contents(&store, &import(&store, "whole", read("whole.parquet")).await).await;
+    let expected = contents(&store, &whole).await;
     assert_eq!(contents(&store, &set).await, expected);
     let download = store.export(&set, Format::Parquet, None).await;
     assert_eq!(contents(&store, &import(&store, "download", download).await).await, expected);
@@ -52,4 +64,12 @@ macro_rules! cases {
     )*};
 }
 
-cases!(every_type, every_type_is_new, columns_come_and_go, types_widen, types_become_text);
+cases!(
+    every_type,
+    every_type_is_new,
+    columns_come_and_go,
+    types_widen,
+    types_become_text,
+    rows_are_deleted,
+    columns_are_hidden
+);

@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
-use tabletide_common::Result;
+use tabletide_common::{Code, Result};
 use tabletide_proto::stored::{DataFile, FileSet};
 use tokio::sync::mpsc::{self, Receiver};
 
@@ -45,8 +45,9 @@ pub(crate) fn scan_first(
                 queues.push_back(decode_ahead(group));
             }
             let Some(first) = queues.front_mut() else { return Ok(None) };
-            match first.recv().await {
-                Some(rows) => return Ok(Some((rows?, (groups, queues)))),
+            let stopped = || Code::Unavailable.because("a scan was stopped");
+            match first.recv().await.ok_or_else(stopped)?? {
+                Some(rows) => return Ok(Some((rows, (groups, queues)))),
                 None => queues.pop_front(),
             };
         }
@@ -84,17 +85,17 @@ fn groups(
     opened.try_flatten()
 }
 
-fn decode_ahead(mut group: Group) -> Receiver<Result<RecordBatch>> {
+/// The queue ends with `None`, so that a task that dies cannot pass for the end of the rows.
+fn decode_ahead(mut group: Group) -> Receiver<Result<Option<RecordBatch>>> {
     let (sender, queue) = mpsc::channel(QUEUED_BATCHES);
     tokio::spawn(async move {
         while let Ok(room) = sender.reserve().await {
             match blocking(move || Ok((group.next().transpose()?, group))).await {
                 Ok((Some(rows), rest)) => {
-                    room.send(Ok(rows));
+                    room.send(Ok(Some(rows)));
                     group = rest;
                 }
-                Ok((None, _)) => return,
-                Err(error) => return room.send(Err(error)),
+                end => return room.send(end.map(|_| None)),
             }
         }
     });

@@ -18,10 +18,11 @@ MOMENT = datetime(2031, 2, 3, 4, 5, 6, 789000)
 NAN = float("nan")
 
 
-def write(name, files, whole, drifted):
+def write(name, files, whole, drifted, deleted=None):
     """`files` are Arrow tables, as from a stream, or frames, as from a function.
 
-    `whole` maps each column to its type, as Python text, and its values.
+    `whole` maps each column to its type, as Python text, and its values. A case with `deleted`, the
+    positions of such rows in each file, is a Merge table: it hides the columns not in `whole`.
     """
     folder = Path(__file__).with_name(name)
     folder.mkdir(exist_ok=True)
@@ -32,6 +33,8 @@ def write(name, files, whole, drifted):
             file.write_parquet(folder / f"{number}.parquet")
     frame(whole).write_parquet(folder / "whole.parquet")
     case = {"columns": {column: kind for column, (kind, _) in whole.items()}, "drifted": drifted}
+    if deleted:
+        case["deleted"] = deleted
     (folder / "case.json").write_text(json.dumps(case, indent=2) + "\n")
 
 
@@ -152,4 +155,23 @@ changes(
             "zoned": (pa.timestamp("us", "UTC"), MOMENT, "2031-02-03 04:05:06.789000+00:00"),
         }.items()
     },
+)
+
+write(
+    "rows_are_deleted",
+    [pl.DataFrame({"id": ids}) for ids in ([0, 1, 2], [3], [4, 5], [6, 7, 8])],
+    {"id": ("Int64", [1, 4, 5, 6, 8])},
+    [False, False, False, False],
+    deleted=[[0, 2], [0], [], [1]],
+)
+
+write(
+    "columns_are_hidden",
+    [
+        pa.table({"id": pa.array([1, 2], pa.int32()), "@td.cdc.meta.op": ["i", "i"]}),
+        pa.table({"id": [1, 3], "v": [None, "x"], "@td.cdc.meta.ord": [0, 1]}),
+    ],
+    {"id": ("Int64", [2, 3]), "v": ("String", [None, "x"])},
+    [True, True],
+    deleted=[[0], [0]],
 )

@@ -2,8 +2,8 @@
 //!
 //! Only neighbours are joined, which keeps the order of rows, and only when the largest is at most
 //! a third of the whole. So each time a row is written again its file triples, until that is half
-//! the size at which files end: a few times in all. A file is also rewritten alone once a fifth of
-//! it is dead, which costs four rows written for each one deleted.
+//! the size at which files end: a few times in all. A file is also rewritten alone once a tenth of
+//! both it and the table is dead, which costs at most nine rows written for each one deleted.
 //!
 //! Rounds come to an end: each leaves fewer small files, or no more of them and fewer dead rows.
 
@@ -20,7 +20,8 @@ use crate::schema;
 const MIN_JOINED: usize = 6;
 const MAX_JOINED: usize = 1024;
 const GROWTH: u64 = 3;
-const DEAD_ONE_IN: u64 = 5;
+/// Much beyond this, a scan by Polars takes over one and a half times as long.
+const DEAD_ONE_IN: u64 = 10;
 /// A round joins about this many files' worth, so that its result is soon in use.
 const FILES_PER_ROUND: u64 = 4;
 
@@ -44,13 +45,19 @@ pub(super) fn choose(files: &[Entry], limits: &Limits) -> Option<Range<usize>> {
     let sizes: Vec<_> = files.iter().map(|entry| small_size(entry, limits)).collect();
     let joined =
         (0..files.len()).find_map(|start| Some(start..start + joinable(&sizes[start..], limits)?));
-    joined.or_else(|| {
-        let wasteful = files.iter().position(|entry| {
-            entry.file.bytes >= limits.tiny_bytes
-                && entry.deleted.len() * DEAD_ONE_IN >= entry.rows.into()
-        });
-        wasteful.map(|at| at..at + 1)
-    })
+    joined.or_else(|| most_wasteful(files, limits).map(|at| at..at + 1))
+}
+
+/// The file with the most dead rows, if they slow a scan of the whole table.
+fn most_wasteful(files: &[Entry], limits: &Limits) -> Option<usize> {
+    let wasteful = |files: &[Entry]| {
+        let dead: u64 = files.iter().map(|entry| entry.deleted.len()).sum();
+        dead * DEAD_ONE_IN >= files.iter().map(|entry| u64::from(entry.rows)).sum()
+    };
+    let worthwhile =
+        |at: &usize| files[*at].file.bytes >= limits.tiny_bytes && wasteful(&files[*at..=*at]);
+    let worst = (0..files.len()).filter(worthwhile).max_by_key(|at| files[*at].deleted.len());
+    worst.filter(|_| wasteful(files))
 }
 
 /// About the bytes of a file's live rows. `None` if it is large enough to be left alone.

@@ -231,7 +231,7 @@ impl<'a> Batch<'a> {
                 Ok(Op::Upsert { key, old_key, unchanged })
             }
             other => {
-                let found = other.map_or("null".to_owned(), |op| format!("{op:.40?}"));
+                let found = other.map_or("null".to_owned(), |op| format!("{op:?}"));
                 Err(Code::InvalidMerge
                     .because(format!("a row has the unknown op {found} in {OP:?}"))
                     .fix("Give every row one of \"i\", \"u\", \"d\" and \"t\"."))
