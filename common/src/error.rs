@@ -41,6 +41,12 @@ codes! {
     InvalidBatchRules = "API_29",
     /// `flush_interval_mins` stands beside a `batch_*` parameter.
     MixedBatchRules = "API_30",
+    /// SQL cannot be parsed or run, or is not a read-only query over tables.
+    InvalidQuery = "INVALID_QUERY",
+    /// A frame cannot be merged: a null key, an unknown op, a column that is missing.
+    InvalidMerge = "INVALID_MERGE",
+    /// Retention has removed the version.
+    Expired = "VERSION_EXPIRED",
     /// A stated limit is exceeded.
     TooLarge = "TOO_LARGE",
     NotFound = "NOT_FOUND",
@@ -52,6 +58,8 @@ codes! {
     /// A report came from a stream epoch or run attempt that has been replaced.
     Stale = "STALE",
     Unauthenticated = "UNAUTHENTICATED",
+    /// The token's role does not allow the call.
+    PermissionDenied = "PERMISSION_DENIED",
     /// The server cannot be reached, or is shutting down.
     Unavailable = "UNAVAILABLE",
     Timeout = "TIMEOUT",

@@ -49,9 +49,11 @@ fn grpc_code(code: Code) -> Grpc {
         | Code::InvalidConnection
         | Code::InvalidBatchRules
         | Code::MixedBatchRules
+        | Code::InvalidQuery
         | Code::TriggerCycle
         | Code::TooLarge => Grpc::InvalidArgument,
-        Code::NotFound => Grpc::NotFound,
+        Code::NotFound | Code::Expired => Grpc::NotFound,
+        Code::PermissionDenied => Grpc::PermissionDenied,
         Code::AlreadyExists => Grpc::AlreadyExists,
         Code::Conflict
         | Code::FunctionFailed
@@ -66,6 +68,7 @@ fn grpc_code(code: Code) -> Grpc {
         | Code::SourceProtocol
         | Code::LostPosition
         | Code::Value
+        | Code::InvalidMerge
         | Code::Schema => Grpc::FailedPrecondition,
         Code::Stale | Code::Cancelled => Grpc::Aborted,
         Code::Unauthenticated => Grpc::Unauthenticated,

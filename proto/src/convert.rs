@@ -22,9 +22,15 @@ impl From<stored::Failure> for api::Failure {
     }
 }
 
+impl stored::DataFile {
+    pub fn live_rows(&self) -> u64 {
+        self.rows.saturating_sub(self.deleted.as_ref().map_or(0, |deleted| deleted.count))
+    }
+}
+
 impl stored::FileSet {
     pub fn rows(&self) -> u64 {
-        self.files.iter().map(|file| file.rows).sum()
+        self.files.iter().map(stored::DataFile::live_rows).sum()
     }
 
     pub fn bytes(&self) -> u64 {
