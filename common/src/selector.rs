@@ -94,7 +94,7 @@ fn parse_point(text: &str) -> Result<Point, String> {
         None if text == "INITIAL" => Some(Point::Initial),
         None => number(text).filter(|&version| version > 0).map(Point::Number),
     };
-    point.ok_or_else(|| format!("{text:?} names no version"))
+    point.ok_or_else(|| "it names no version".to_owned())
 }
 
 impl fmt::Display for Point {

@@ -7,9 +7,11 @@ mod log;
 mod read;
 mod scheduler;
 mod spec;
+mod upkeep;
 mod vault;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tabletide_common::backoff::Backoff;
 use tabletide_common::descriptor::Descriptor;
@@ -19,10 +21,11 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::actor::Handle;
-use crate::log::{Checkpointer, Journal};
+use crate::log::{Checkpointer, Checkpoints, Journal};
 pub use crate::log::{EmbeddedLog, Log};
 use crate::read::Archive;
 use crate::scheduler::Scheduler;
+use crate::upkeep::{Upkeep, compact_continuously};
 use crate::vault::Vault;
 
 pub struct Config {
@@ -38,6 +41,10 @@ pub struct Config {
     pub backoff: Backoff,
     /// How many log records call for a checkpoint.
     pub checkpoint_records: u64,
+    /// How often versions expire and the collector looks.
+    pub upkeep_every: Duration,
+    /// How long a file outlives its last reference, for the sake of reads under way.
+    pub grace: Duration,
 }
 
 /// A running coordinator. Dropping it stops it.
@@ -54,19 +61,32 @@ impl Coordinator {
         let (journal, writer) = Journal::new(log.clone(), sequence);
         let vault = Arc::new(Vault::new(&config.secret_key)?);
         let archive = Arc::new(Archive::new(store.clone()));
-        let handle =
-            actor::start(Scheduler::take_over(catalog, journal, vault.clone())?, archive.clone());
+        let keys = api::Keys::new(&config.admin_token, &config.worker_token);
+        let scheduler = Scheduler::take_over(catalog, journal, vault.clone(), keys.clone())?;
+        let handle = actor::start(scheduler, archive.clone());
 
         let mut tasks = JoinSet::new();
         tasks.spawn(writer);
         handle.flush().await?;
+        let checkpoints = Checkpoints::default();
         let checkpointer = Checkpointer {
+            checkpoints: checkpoints.clone(),
             handle: handle.clone(),
             log: log.clone(),
             store: store.clone(),
             every_records: config.checkpoint_records,
         };
         tasks.spawn(checkpointer.run());
+        let upkeep = Upkeep {
+            handle: handle.clone(),
+            archive: archive.clone(),
+            store: store.clone(),
+            checkpoints,
+            every: config.upkeep_every,
+            grace: config.grace,
+        };
+        tasks.spawn(upkeep.run());
+        tasks.spawn(compact_continuously(handle.clone()));
 
         let api = api::Api {
             handle: handle.clone(),
@@ -76,8 +96,7 @@ impl Coordinator {
             descriptors: spec::Descriptors(config.descriptors),
             started_at: Timestamp::now(),
         };
-        let tokens = api::Tokens { admin: config.admin_token, worker: config.worker_token };
-        tasks.spawn(api::serve_grpc(api, tokens, config.grpc));
+        tasks.spawn(api::serve_grpc(api, keys, config.grpc));
         tasks.spawn(api::serve_http(handle.clone(), config.http));
         Ok(Self { handle, tasks })
     }

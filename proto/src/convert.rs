@@ -2,7 +2,7 @@
 
 use tabletide_common::{Code, Error, Name};
 
-use crate::{api, stored};
+use crate::{api, stored, worker};
 
 impl From<Error> for stored::Failure {
     fn from(Error { code, cause, fix }: Error) -> Self {
@@ -43,6 +43,21 @@ impl stored::Version {
         self.data_number == self.number
     }
 
+    /// What the table holds at this version. `None` while no version has had data.
+    pub fn holds(&self) -> Option<worker::frame::Rows> {
+        let contents = self.contents.clone().map(worker::frame::Rows::Contents);
+        contents.or_else(|| self.returned.clone().map(worker::frame::Rows::Files))
+    }
+
+    /// The rows and the bytes of what it holds.
+    pub fn size(&self) -> (u64, u64) {
+        match (&self.contents, &self.returned) {
+            (Some(contents), _) => (contents.rows, contents.bytes),
+            (None, Some(returned)) => (returned.rows(), returned.bytes()),
+            (None, None) => (0, 0),
+        }
+    }
+
     pub fn mark(&self) -> stored::Mark {
         stored::Mark { number: self.number, ordinal: self.ordinal, committed_at: self.committed_at }
     }
@@ -80,5 +95,20 @@ impl stored::Stream {
 impl From<&stored::VersionRef> for api::TableVersionRef {
     fn from(version: &stored::VersionRef) -> Self {
         Self { table: version.table.to_string(), version: version.number }
+    }
+}
+
+impl stored::Table {
+    pub fn has_data(&self) -> bool {
+        self.head.as_ref().is_some_and(|head| head.ordinal > 0)
+    }
+
+    pub fn contents(&self) -> Option<&stored::Contents> {
+        self.head.as_ref()?.contents.as_ref()
+    }
+
+    pub fn retention_in_force(&self) -> stored::Retention {
+        let keep_days = (self.mode.kind() != stored::ModeKind::Replace).then_some(7.0);
+        self.retention.unwrap_or(stored::Retention { keep_versions: None, keep_days })
     }
 }

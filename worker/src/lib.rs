@@ -15,6 +15,7 @@ use std::sync::Arc;
 use tabletide_common::{Code, Result, Secret};
 use tabletide_connector::Connector;
 use tabletide_table::Store;
+use tokio::sync::Semaphore;
 
 use crate::runner::Pool;
 use crate::scratch::Scratch;
@@ -42,6 +43,8 @@ struct Shared {
     scratch: Scratch,
     runners: Arc<Pool>,
     budget: Budget,
+    /// Queries have slots of their own, so that readers cannot hold up plans.
+    queries: Semaphore,
     connectors: Vec<Arc<dyn Connector>>,
 }
 

@@ -10,7 +10,7 @@ use actix::Actor;
 use tabletide_common::{Code, Context, Result, Secret, limits};
 use tabletide_proto::worker::worker_service_client::WorkerServiceClient;
 use tabletide_proto::worker::{Hello, Order, Report, order, report};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::transport::Endpoint;
 use tonic::{Request, Streaming};
@@ -37,6 +37,7 @@ impl Worker {
             store: config.store,
             scratch,
             budget: Budget::default(),
+            queries: Semaphore::new(config.slots as usize),
             connectors: config.connectors,
         });
         let link = Link {
@@ -131,8 +132,9 @@ impl Session {
                 order::Kind::UpdateStream(update) => supervisor.do_send(Directive::Update(update)),
                 order::Kind::StopStream(epoch) => supervisor.do_send(Directive::Stop(epoch)),
                 order::Kind::Run(job) => jobs.run(job),
-                order::Kind::CancelRun(attempt) => jobs.cancel(attempt),
-                order::Kind::Check(job) => jobs.check(job),
+                order::Kind::CancelRun(attempt) => jobs.cancel_run(attempt),
+                order::Kind::Chore(chore) => jobs.chore(chore),
+                order::Kind::CancelChore(id) => jobs.cancel_chore(id),
             }
         }
         tracing::warn!("lost the coordinator");

@@ -7,6 +7,7 @@ use tabletide_common::backoff::Backoff;
 use tabletide_proto::stored::{Checkpoint, Function, Plan, Version};
 
 use crate::Catalog;
+use crate::apply::is_untidy;
 
 impl Catalog {
     /// The default checkpoint gives an empty catalog.
@@ -22,8 +23,11 @@ impl Catalog {
             }
         }
         let unfinished = checkpoint.plans.iter().filter(|plan| !plan.has_ended());
+        let untidy = checkpoint.tables.iter().filter(|table| is_untidy(table));
         Self {
             backoff,
+            untidy: untidy.map(|table| table.name.clone()).collect(),
+            tokens: by_key(checkpoint.tokens, |token| token.name.clone()),
             counters: checkpoint.counters,
             unfinished: unfinished.map(|plan| plan.id).collect(),
             collections: by_key(checkpoint.collections, |collection| collection.name.clone()),
@@ -50,6 +54,7 @@ impl Catalog {
             versions: self.versions.values().flatten().map(|held| Version::clone(held)).collect(),
             segments: self.segments.to_vec(),
             receipts: self.receipts.iter().cloned().collect(),
+            tokens: self.tokens.values().cloned().collect(),
         }
     }
 }

@@ -1,7 +1,8 @@
-use tabletide_common::ids::{Attempt, Epoch, PlanId};
+use tabletide_common::ids::{Attempt, Epoch, PlanId, TableId};
 use tabletide_common::{Name, Timestamp};
 use tabletide_proto::stored::{
-    Connection, Cursor, Definition, Failure, FileSet, HistorySealed, RunOptions, VersionRef,
+    Compaction, Connection, Cursor, Definition, Failure, HistorySealed, Horizon, ObjectRef,
+    Retention, RunOptions, Token, VersionRef, Written,
 };
 use tabletide_proto::worker::BatchReady;
 
@@ -20,7 +21,24 @@ pub enum Command {
         mode: RegisterMode,
     },
     DeleteCollection(String),
+    /// Its `created_at` is the catalog's to set.
+    CreateToken(Token),
+    RevokeToken(String),
+
     DeleteTable(Name),
+    Retain {
+        table: Name,
+        retention: Option<Retention>,
+    },
+    /// Moves each table's horizon, unless a reader has come to need what lies before it.
+    Expire(Vec<(TableId, Horizon)>),
+    /// `version` is the one that the compaction began from.
+    Compacted {
+        table: Name,
+        id: TableId,
+        version: u64,
+        compaction: Compaction,
+    },
 
     /// The functions of one file, switched together.
     Register {
@@ -107,6 +125,8 @@ pub struct Resets {
     pub stage: bool,
     /// Forget attributes and `NEW` cursors.
     pub state: bool,
+    /// Forget those downstream as well, and start all their outputs afresh.
+    pub rebuild: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,7 +140,9 @@ pub type RunOutcome = Result<RunSuccess, Failure>;
 #[derive(Clone, Debug, Default)]
 pub struct RunSuccess {
     /// One per output table: what the function returned for it.
-    pub outputs: Vec<Option<FileSet>>,
+    pub outputs: Vec<Option<Written>>,
+    /// The pending compactions of the tables that it built on.
+    pub absorbed: Vec<ObjectRef>,
     pub attributes: Option<String>,
     pub cursors: Vec<Cursor>,
     /// It left versions for `NEW`, and must run again.

@@ -23,8 +23,8 @@ impl Schedule {
         })?;
         Self::parse_mask(mask.trim(), zone).map_err(|reason| {
             Code::InvalidFunction.because(format!("{mask:?} is not a cron mask: {reason}")).fix(
-                "Use five fields (minute, hour, day, month, weekday), @hourly, @daily, @weekly, \
-                 @monthly, @yearly, or a period such as `@every 90s`.",
+                "Use five fields (minute 0-59, hour 0-23, day 1-31, month 1-12, weekday 0-7), \
+                 @hourly, @daily, @weekly, @monthly, @yearly, or a period such as `@every 90s`.",
             )
         })
     }

@@ -1,6 +1,6 @@
 //! The graph whose nodes are functions and whose edges are the tables that trigger them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use tabletide_common::Name;
 use tabletide_proto::stored::Function;
@@ -51,6 +51,33 @@ impl Catalog {
     /// Every function, after those that trigger it.
     pub fn functions_in_dependency_order(&self) -> Vec<&Function> {
         self.walk_triggers(self.functions.keys(), |_| true)
+    }
+
+    /// The other functions that read `tables`, or read what those write, and so on; nearest first.
+    pub fn downstream_of<'a>(
+        &'a self,
+        function: &Name,
+        tables: impl Iterator<Item = &'a Name>,
+    ) -> Vec<&'a Function> {
+        let mut readers = BTreeMap::<_, Vec<_>>::new();
+        for function in self.functions.values() {
+            let inputs = function.definition.inputs.iter().map(|input| &input.table);
+            for table in inputs.chain(&function.definition.trigger_tables) {
+                readers.entry(table).or_default().push(function);
+            }
+        }
+        let mut seen = BTreeSet::from([function]);
+        let mut pending: VecDeque<_> = tables.collect();
+        let mut found = Vec::new();
+        while let Some(table) = pending.pop_front() {
+            for reader in readers.remove(table).into_iter().flatten() {
+                if seen.insert(&reader.name) {
+                    pending.extend(reader.definition.output_tables());
+                    found.push(reader);
+                }
+            }
+        }
+        found
     }
 
     pub(crate) fn triggered_by(&self, table: &Name) -> impl Iterator<Item = &Name> + use<'_> {

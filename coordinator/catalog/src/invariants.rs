@@ -56,7 +56,7 @@ impl Catalog {
                     })
             })
         };
-        plan.pins.iter().all(same_table) && plan.steps.iter().all(unchanged)
+        plan.pins.iter().map(|pin| &pin.table).all(same_table) && plan.steps.iter().all(unchanged)
     }
 
     /// Once this fails for an ended plan it fails for ever, so the plan may be sealed.

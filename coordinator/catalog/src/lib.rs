@@ -19,6 +19,7 @@ mod history;
 mod invariants;
 mod lookup;
 mod planner;
+mod retention;
 mod step;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -29,13 +30,14 @@ use tabletide_common::ids::{PlanId, TableId};
 use tabletide_common::{Name, Result, Timestamp};
 use tabletide_proto::stored::event::Kind;
 use tabletide_proto::stored::{
-    Collection, Counters, Event, Function, Plan, Receipt, Record, SegmentRef, Stream, Table,
+    Collection, Counters, Event, Function, Plan, Receipt, Record, SegmentRef, Stream, Table, Token,
     Version,
 };
 
 pub use command::{Command, Declared, RegisterMode, Resets, RunOutcome, RunSuccess, StepRef};
 pub use history::{PlanHistory, TableHistory};
 pub use lookup::no_plan;
+pub use retention::{ExpiryBounds, Roots};
 pub use step::{InputView, StepView};
 
 /// Invariants, checked when a plan commits (see `invariants`):
@@ -55,11 +57,14 @@ pub struct Catalog {
     versions: BTreeMap<TableId, Vec<Arc<Version>>>,
     segments: Arc<Vec<SegmentRef>>,
     receipts: VecDeque<Receipt>,
+    tokens: BTreeMap<String, Token>,
 
     // The rest is derived, and no checkpoint holds it.
     /// The functions that each table triggers.
     triggered: BTreeMap<Name, BTreeSet<Name>>,
     unfinished: BTreeSet<PlanId>,
+    /// Tables that a compaction would improve.
+    untidy: BTreeSet<Name>,
     agenda: BTreeSet<Subject>,
 }
 

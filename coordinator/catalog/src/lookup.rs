@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tabletide_common::ids::PlanId;
 use tabletide_common::{Code, Error, Name, Result};
-use tabletide_proto::stored::{Collection, Function, Plan, Stream, Table};
+use tabletide_proto::stored::{Collection, Function, Plan, Stream, Table, Token};
 
 use crate::Catalog;
 
@@ -32,6 +32,15 @@ impl Catalog {
 
     pub fn streams(&self) -> impl ExactSizeIterator<Item = &Stream> {
         self.streams.values()
+    }
+
+    pub fn tokens(&self) -> impl Iterator<Item = &Token> {
+        self.tokens.values()
+    }
+
+    /// Append and Merge tables that a compaction would improve, by name.
+    pub fn untidy_tables(&self) -> impl Iterator<Item = &Table> {
+        self.untidy.iter().filter_map(|name| self.tables.get(name))
     }
 
     pub fn functions_in(&self, collection: &str) -> impl Iterator<Item = &Function> {

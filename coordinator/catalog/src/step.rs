@@ -3,8 +3,8 @@
 use tabletide_common::Name;
 use tabletide_common::ids::Attempt;
 use tabletide_proto::stored::{
-    Basis, Batch, FileSet, Function, Input, InputBasis, Plan, PlanStatus, StagedOutput, Step,
-    StepStatus, TablePin, Version,
+    Basis, Batch, Function, Input, InputBasis, Mark, ModeKind, Pin, Plan, PlanStatus, StagedOutput,
+    Step, StepStatus, Table, TablePin, Version, Written,
 };
 
 use crate::{Catalog, StepRef, TableHistory};
@@ -24,12 +24,15 @@ pub struct StepView<'a> {
 pub struct InputView {
     /// The table as it was when the plan began.
     pub pin: TablePin,
+    pub horizon: Mark,
+    /// Whether it is a Merge table.
+    pub keyed: bool,
     /// Its version at the pin, if that is still the head; which saves searching for it.
     pub head: Option<Version>,
     /// What this plan has written: a version, with or without data.
-    pub staged: Option<Option<FileSet>>,
-    /// The ordinal up to which the function has consumed it through `NEW`.
-    pub cursor: u64,
+    pub staged: Option<Option<Written>>,
+    /// The ordinal up to which the function has consumed it through `NEW`, if it has run.
+    pub cursor: Option<u64>,
     pub history: TableHistory,
 }
 
@@ -70,23 +73,40 @@ pub(crate) fn is_done(step: &Step) -> bool {
 }
 
 pub(crate) fn pin_of<'a>(plan: &'a Plan, table: &Name) -> Option<&'a TablePin> {
-    plan.pins.binary_search_by(|pin| pin.name.cmp(table)).ok().map(|index| &plan.pins[index])
+    find_pin(plan, table).map(|pin| &pin.table)
+}
+
+fn find_pin<'a>(plan: &'a Plan, table: &Name) -> Option<&'a Pin> {
+    plan.pins.binary_search_by(|pin| pin.table.name.cmp(table)).ok().map(|index| &plan.pins[index])
 }
 
 impl<'a> StepView<'a> {
     pub fn input(&self, input: &Input) -> InputView {
-        let Some(pin) = pin_of(self.plan, &input.table).cloned() else {
+        // A function that starts its output afresh must not build on what that held.
+        let is_visible =
+            |table: &&Table| !(table.afresh && table.writer.as_ref() == Some(&self.function.name));
+        let table = self.catalog.tables.get(&input.table).filter(is_visible);
+        let Some((Pin { table: pin, horizon }, table)) =
+            find_pin(self.plan, &input.table).zip(table)
+        else {
             return InputView::default();
         };
-        let head = self.catalog.tables.get(&input.table).and_then(|table| table.head.as_ref());
         let cursor = self.function.cursors.iter().find(|cursor| cursor.table == pin.id);
         InputView {
-            head: head.filter(|head| head.number == pin.number).cloned(),
+            pin: pin.clone(),
+            horizon: *horizon,
+            keyed: table.mode.kind() == ModeKind::Merge,
+            head: table.head.as_ref().filter(|head| head.number == pin.number).cloned(),
             staged: self.written(&input.table).map(|(_, output)| output.data.clone()),
-            cursor: cursor.map_or(0, |cursor| cursor.ordinal),
+            cursor: cursor.map(|cursor| cursor.ordinal),
             history: self.catalog.table_history(pin.id),
-            pin,
         }
+    }
+
+    /// No other plan can add a version to these while this one runs.
+    pub fn outputs(&self) -> impl Iterator<Item = &'a Table> + use<'a> {
+        let tables = &self.catalog.tables;
+        self.function.definition.output_tables().map(|name| &tables[name])
     }
 
     /// The batch that a stream publisher's step consumes.

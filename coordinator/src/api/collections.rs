@@ -1,13 +1,16 @@
 use std::cmp::Reverse;
 
 use tabletide_catalog::{Catalog, Command, RegisterMode};
-use tabletide_common::{Code, Context, Result, check_name};
+use tabletide_common::{Result, check_name};
 use tabletide_proto::api::collection_service_server::CollectionService;
 use tabletide_proto::api::*;
 use tabletide_proto::stored;
+use tabletide_proto::worker::{CheckJob, chore, chore_finished};
 use tonic::{Request, Response};
 
+use super::auth::Access;
 use super::{Api, Page, Reply, time};
+use crate::scheduler::other_answer;
 
 #[tonic::async_trait]
 impl CollectionService for Api {
@@ -15,7 +18,12 @@ impl CollectionService for Api {
         &self,
         request: Request<CreateCollectionRequest>,
     ) -> Reply<CreateCollectionResponse> {
+        let access =
+            request.extensions().get().copied().unwrap_or(Access::Api(stored::Role::Reader));
         let CreateCollectionRequest { request_id, name, connection, update } = request.into_inner();
+        if connection.is_some() {
+            access.require(Access::Api(stored::Role::Admin))?;
+        }
         let mode = if update { RegisterMode::CreateOrUpdate } else { RegisterMode::Create };
         let collection = self.save_collection(request_id, name, connection, mode).await?;
         Ok(Response::new(CreateCollectionResponse { collection: Some(collection) }))
@@ -77,9 +85,17 @@ impl CollectionService for Api {
         request: Request<CheckConnectionRequest>,
     ) -> Reply<CheckConnectionResponse> {
         let collection = request.into_inner().collection;
-        let pending =
-            self.handle.ask(move |scheduler| scheduler.check_connection(&collection)).await?;
-        let results = pending.await.context(Code::Unavailable, "the worker was lost")?;
+        let job = self.handle.ask(move |scheduler| {
+            let (system, connection_json) = scheduler.open_connection(&collection)?;
+            let functions = scheduler.catalog().functions_in(&collection);
+            let sources = functions.filter_map(|function| function.definition.stream.as_ref());
+            let settings_json = sources.map(|source| source.settings_json.clone()).collect();
+            Ok(chore::Kind::Check(CheckJob { system, connection_json, settings_json }))
+        });
+        let results = match self.handle.chore(job.await?).await? {
+            (chore_finished::Result::Checked(checked), _) => checked.results,
+            _ => return Err(other_answer().into()),
+        };
         let checks = results.into_iter().map(|result| ConnectionCheck {
             name: result.name,
             problem: result.problem.map(Into::into),

@@ -7,6 +7,7 @@ use tabletide_proto::api::*;
 use tabletide_proto::stored;
 use tonic::{Request, Response};
 
+use super::tables::mode_view;
 use super::{Api, Page, Reply, scope, time};
 use crate::scheduler::Scheduler;
 use crate::spec::{Packed, run_options};
@@ -66,6 +67,29 @@ impl FunctionService for Api {
             Command::Update { function: name.clone(), options, resets: resets(request.resets) };
         let function = self.change_function(name, command, request.request_id).await?;
         Ok(Response::new(UpdateFunctionResponse { function: Some(function) }))
+    }
+
+    async fn preview_rebuild(
+        &self,
+        request: Request<PreviewRebuildRequest>,
+    ) -> Reply<PreviewRebuildResponse> {
+        let PreviewRebuildRequest { collection, name } = request.into_inner();
+        let name = Name::new(collection, name);
+        let preview = self.handle.ask(move |scheduler| {
+            let function = scheduler.catalog().function(&name)?;
+            let downstream =
+                scheduler.catalog().downstream_of(&name, function.definition.output_tables());
+            let functions =
+                [function].into_iter().chain(downstream).map(|each| view(scheduler, each));
+            let warning = function.definition.stream.as_ref().map(|_| {
+                format!("without --reset-stage, the outputs of {name} will hold later changes only")
+            });
+            Ok(PreviewRebuildResponse {
+                functions: functions.collect(),
+                warnings: warning.into_iter().collect(),
+            })
+        });
+        Ok(Response::new(preview.await?))
     }
 
     async fn trigger_function(
@@ -183,8 +207,8 @@ impl Api {
 }
 
 fn resets(given: Option<Resets>) -> catalog::Resets {
-    let Resets { stage, state } = given.unwrap_or_default();
-    catalog::Resets { stage, state }
+    let Resets { stage, state, rebuild } = given.unwrap_or_default();
+    catalog::Resets { stage, state, rebuild }
 }
 
 fn registration(scheduler: &Scheduler, registered: &stored::Registered) -> Result<Registration> {
@@ -227,9 +251,14 @@ fn spec_view(name: &Name, definition: &stored::Definition) -> FunctionSpec {
         "HEAD" => input.table.to_string(),
         selector => format!("{}@{selector}", input.table),
     };
+    let output = |output: &stored::Output| OutputSpec {
+        table: output.table.to_string(),
+        mode: mode_view(&output.mode).into(),
+        keys: output.mode.keys.clone(),
+    };
     let outputs = |by_action| {
         let chosen = definition.outputs.iter().filter(|output| output.by_action == by_action);
-        chosen.map(|output| OutputSpec { table: output.table.to_string() }).collect()
+        chosen.map(output).collect()
     };
     let trigger = match definition.cron.clone() {
         Some(stored::Cron { mask, timezone }) => {

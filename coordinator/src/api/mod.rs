@@ -2,33 +2,40 @@
 
 mod auth;
 mod collections;
+mod flight;
 mod functions;
 mod http;
+mod pick;
 mod plans;
+mod queries;
 mod server;
 mod streams;
 mod tables;
+mod tokens;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use arrow_flight::flight_service_server::FlightServiceServer;
 use tabletide_catalog::Catalog;
 use tabletide_common::{Code, Context, Result, Timestamp, limits};
 use tabletide_proto::api::collection_service_server::CollectionServiceServer;
 use tabletide_proto::api::function_service_server::FunctionServiceServer;
 use tabletide_proto::api::plan_service_server::PlanServiceServer;
+use tabletide_proto::api::query_service_server::QueryServiceServer;
 use tabletide_proto::api::server_service_server::ServerServiceServer;
 use tabletide_proto::api::stream_service_server::StreamServiceServer;
 use tabletide_proto::api::table_service_server::TableServiceServer;
+use tabletide_proto::api::token_service_server::TokenServiceServer;
 use tabletide_proto::worker::worker_service_server::WorkerServiceServer;
 use tabletide_table::Store;
 use tokio::net::TcpListener;
-use tonic::service::interceptor::InterceptedService;
+use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status};
 
-pub(crate) use auth::Tokens;
+pub(crate) use auth::Keys;
 pub(crate) use http::serve_http;
 
 use crate::actor::Handle;
@@ -54,41 +61,32 @@ pub(crate) struct Api {
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub(crate) async fn serve_grpc(api: Api, tokens: Tokens, listener: TcpListener) -> Result<()> {
-    let (admin, worker) = (auth::require(&tokens.admin), auth::require(&tokens.worker));
-    let sessions = WorkerServiceServer::new(Sessions(api.handle.clone()))
-        .max_decoding_message_size(limits::MESSAGE_BYTES);
-    let functions =
-        FunctionServiceServer::new(api.clone()).max_decoding_message_size(limits::MESSAGE_BYTES);
-
+pub(crate) async fn serve_grpc(api: Api, keys: Keys, listener: TcpListener) -> Result<()> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(tabletide_proto::PUBLIC_DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let what = "cannot serve gRPC";
-    let (_, health) = tonic_health::server::health_reporter();
+    let (what, large) = ("cannot serve gRPC", limits::MESSAGE_BYTES);
+    let routes = Routes::new(tonic_health::server::health_reporter().1)
+        .add_service(reflection().build_v1().context(Code::Internal, what)?)
+        .add_service(reflection().build_v1alpha().context(Code::Internal, what)?)
+        .add_service(ServerServiceServer::new(api.clone()))
+        .add_service(TokenServiceServer::new(api.clone()))
+        .add_service(CollectionServiceServer::new(api.clone()))
+        .add_service(FunctionServiceServer::new(api.clone()).max_decoding_message_size(large))
+        .add_service(StreamServiceServer::new(api.clone()))
+        .add_service(PlanServiceServer::new(api.clone()))
+        .add_service(TableServiceServer::new(api.clone()))
+        .add_service(QueryServiceServer::new(api.clone()))
+        .add_service(
+            WorkerServiceServer::new(Sessions(api.handle.clone())).max_decoding_message_size(large),
+        )
+        .add_service(FlightServiceServer::new(flight::Flight::new(api)));
+    let guard = axum::middleware::from_fn_with_state(keys, auth::guard);
     Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
-        .add_service(health)
-        .add_service(InterceptedService::new(
-            reflection().build_v1().context(Code::Internal, what)?,
-            admin.clone(),
-        ))
-        .add_service(InterceptedService::new(
-            reflection().build_v1alpha().context(Code::Internal, what)?,
-            admin.clone(),
-        ))
-        .add_service(InterceptedService::new(ServerServiceServer::new(api.clone()), admin.clone()))
-        .add_service(InterceptedService::new(
-            CollectionServiceServer::new(api.clone()),
-            admin.clone(),
-        ))
-        .add_service(InterceptedService::new(functions, admin.clone()))
-        .add_service(InterceptedService::new(StreamServiceServer::new(api.clone()), admin.clone()))
-        .add_service(InterceptedService::new(PlanServiceServer::new(api.clone()), admin.clone()))
-        .add_service(InterceptedService::new(TableServiceServer::new(api), admin))
-        .add_service(InterceptedService::new(sessions, worker))
+        .add_routes(routes.into_axum_router().layer(guard).into())
         .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
         .await
         .context(Code::Unavailable, what)

@@ -1,17 +1,17 @@
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use tabletide_catalog::{Command, TableHistory};
-use tabletide_common::selector::{Point, Selector, parse_reference};
-use tabletide_common::{Code, Error, Name, Result, Timestamp};
+use tabletide_catalog::Command;
+use tabletide_common::selector::Point;
+use tabletide_common::{Code, Name, Result};
 use tabletide_proto::api::table_service_server::TableService;
 use tabletide_proto::api::*;
-use tabletide_proto::stored::{self, FileSet, Mark};
+use tabletide_proto::stored::{self, FileSet};
 use tabletide_table::Format;
 use tonic::{Request, Response, Status};
 
 use super::{Api, Page, Reply, scope, time};
-use crate::read::{self, Direction, Timeline};
+use crate::read;
 
 #[tonic::async_trait]
 impl TableService for Api {
@@ -35,6 +35,7 @@ impl TableService for Api {
         request: Request<GetTableSchemaRequest>,
     ) -> Reply<GetTableSchemaResponse> {
         let (_, rows) = self.pick(request.into_inner().table).await?.with_data()?;
+        let rows = self.files(rows).await?;
         Ok(Response::new(GetTableSchemaResponse { columns: columns(&rows)? }))
     }
 
@@ -50,20 +51,19 @@ impl TableService for Api {
             None => return Err(picked.missing().into()),
         };
         let page = Page::new(max_results);
-        let versions =
-            self.newest(&picked.history, |mark| mark.number <= newest, page.probe()).await?;
+        let versions = self
+            .newest(&picked.history, picked.oldest, |mark| mark.number <= newest, page.probe())
+            .await?;
         let (versions, more) = page.cut(versions, |version| version_view(&version));
         Ok(Response::new(ListVersionsResponse { versions, more }))
     }
 
     async fn read_table(&self, request: Request<ReadTableRequest>) -> Reply<Self::ReadTableStream> {
         let request = request.into_inner();
-        let format = match request.format() {
-            FileFormat::Unspecified | FileFormat::Parquet => Format::Parquet,
-            FileFormat::Csv => Format::Csv,
-            FileFormat::JsonLines => Format::JsonLines,
-        };
-        let (version, rows) = self.pick(request.table).await?.with_data()?;
+        let format = file_format(request.format());
+        let picked = self.pick(request.table).await?;
+        let (version, rows) = picked.with_data()?;
+        let (version, rows) = (version_view(version), self.files(rows).await?);
         let header = ReadTableResponse {
             version: Some(version),
             columns: columns(&rows)?,
@@ -89,6 +89,30 @@ impl TableService for Api {
         Ok(Response::new(GetLineageResponse { versions, more }))
     }
 
+    async fn retain_versions(
+        &self,
+        request: Request<RetainVersionsRequest>,
+    ) -> Reply<RetainVersionsResponse> {
+        let RetainVersionsRequest { request_id, collection, name, retention } =
+            request.into_inner();
+        if retention
+            .and_then(|given| given.keep_days)
+            .is_some_and(|days| !(days.is_finite() && days >= 0.0))
+        {
+            return Err(Code::InvalidArgument.because("the days to keep must be 0 or more").into());
+        }
+        let retention = retention.map(|Retention { keep_versions, keep_days }| stored::Retention {
+            keep_versions,
+            keep_days,
+        });
+        let name = Name::new(collection, name);
+        let table = self.handle.ask(move |scheduler| {
+            scheduler.execute(Command::Retain { table: name.clone(), retention }, &request_id)?;
+            scheduler.catalog().table(&name).map(table_view)
+        });
+        Ok(Response::new(RetainVersionsResponse { table: Some(table.await?) }))
+    }
+
     async fn delete_table(
         &self,
         request: Request<DeleteTableRequest>,
@@ -99,96 +123,23 @@ impl TableService for Api {
     }
 }
 
-/// What a [`TableRef`] led to.
-struct Picked {
-    table: Name,
-    point: Point,
-    history: TableHistory,
-    /// The newest version at the moment asked for; 0 if there was none.
-    newest: u64,
-    in_the_past: bool,
-    version: Option<stored::Version>,
-}
-
-impl Api {
-    async fn pick(&self, reference: Option<TableRef>) -> Result<Picked> {
-        let TableRef { collection, name, at } = reference.unwrap_or_default();
-        let (table, Selector::One(point)) = parse_reference(&name, &collection)? else {
-            return Err(Code::InvalidArgument
-                .because(format!("{name:?} does not pick one version"))
-                .fix("Use HEAD, HEAD~n, INITIAL or a number."));
-        };
-        let moment = self.moment(at.and_then(|at| at.kind)).await?;
-        let wanted = table.clone();
-        let now = self.handle.read(move |catalog| {
-            let table = catalog.table(&wanted)?;
-            Ok((catalog.table_history(table.id), table.head.clone()))
-        });
-        let (history, mut head) = now.await?;
-        if let Some(moment) = moment {
-            head = self.newest(&history, |mark| mark.committed_at <= moment, 1).await?.pop();
-        }
-        let newest = head.as_ref().map_or(0, |head| head.number);
-        let version = Timeline::at(&self.archive, history.clone(), head).point(point).await?;
-        Ok(Picked { table, point, history, newest, in_the_past: moment.is_some(), version })
-    }
-
-    async fn moment(&self, moment: Option<moment::Kind>) -> Result<Option<Timestamp>> {
-        match moment {
-            None => Ok(None),
-            Some(moment::Kind::Time(time)) => {
-                let micros = time.seconds.saturating_mul(1_000_000);
-                Ok(Some(Timestamp(micros.saturating_add(i64::from(time.nanos) / 1000))))
-            }
-            Some(moment::Kind::Plan(id)) => {
-                let plan = self.find_plan(&id).await?;
-                if plan.status() != stored::PlanStatus::Committed {
-                    return Err(Code::Conflict
-                        .because(format!("plan {id} has not committed, so it marks no moment"))
-                        .fix("`tdk plan list --status committed` shows those that have."));
-                }
-                Ok(plan.finished_at)
-            }
-        }
-    }
-
-    /// The newest `limit` of the versions that are `early_enough`.
-    async fn newest(
-        &self,
-        history: &TableHistory,
-        early_enough: impl Fn(Mark) -> bool,
-        limit: usize,
-    ) -> Result<Vec<stored::Version>> {
-        let place = |mark| if early_enough(mark) { Ordering::Equal } else { Ordering::Greater };
-        self.archive.versions(history, place, |_| true, Direction::NewestFirst, limit).await
+pub(super) fn file_format(format: FileFormat) -> Format {
+    match format {
+        FileFormat::Unspecified | FileFormat::Parquet => Format::Parquet,
+        FileFormat::Csv => Format::Csv,
+        FileFormat::JsonLines => Format::JsonLines,
     }
 }
 
-impl Picked {
-    fn with_data(self) -> Result<(Version, FileSet)> {
-        let version = self.version.as_ref().ok_or_else(|| self.missing())?;
-        let rows = version.holds.clone().ok_or_else(|| {
-            let cause = format!("{} has had no data up to version {}", self.table, version.number);
-            Code::NotFound.because(cause).fix("Its function has returned None for it so far.")
-        })?;
-        Ok((version_view(version), rows))
-    }
-
-    fn missing(&self) -> Error {
-        let Self { table, point, newest, .. } = self;
-        let (has, when) = if self.in_the_past { ("had", " at that moment") } else { ("has", "") };
-        match newest {
-            0 => Code::NotFound
-                .because(format!("{table} {has} no versions{when}"))
-                .fix("A version appears when a plan that writes it commits; see `tdk plan list`."),
-            _ => Code::NotFound
-                .because(format!("{table} {has} no version {point}{when}; its newest is {newest}"))
-                .fix(format!("`tdk table versions {}` lists them.", table.flags())),
-        }
+pub(super) fn mode_view(mode: &stored::Mode) -> OutputMode {
+    match mode.kind() {
+        stored::ModeKind::Replace => OutputMode::Unspecified,
+        stored::ModeKind::Append => OutputMode::Append,
+        stored::ModeKind::Merge => OutputMode::Merge,
     }
 }
 
-fn columns(rows: &FileSet) -> Result<Vec<Column>> {
+pub(super) fn columns(rows: &FileSet) -> Result<Vec<Column>> {
     Ok(tabletide_table::columns(rows)?
         .into_iter()
         .map(|(name, r#type)| Column { name, r#type })
@@ -196,22 +147,30 @@ fn columns(rows: &FileSet) -> Result<Vec<Column>> {
 }
 
 fn table_view(table: &stored::Table) -> Table {
+    let stored::Retention { keep_versions, keep_days } = table.retention_in_force();
+    let written_bytes = table.head.as_ref().map_or(0, |head| head.written_bytes);
     Table {
         collection: table.name.collection.clone(),
         name: table.name.local.clone(),
         writer: table.writer.as_ref().map(Name::to_string),
         head: table.head.as_ref().map(version_view),
         created_at: time(table.created_at),
+        mode: mode_view(&table.mode).into(),
+        keys: table.mode.keys.clone(),
+        retention: Some(Retention { keep_versions, keep_days }),
+        oldest_version: table.head.as_ref().map(|_| table.horizon.mark.number.max(1)),
+        bytes_kept: written_bytes.saturating_sub(table.horizon.freed_bytes),
     }
 }
 
 fn version_view(version: &stored::Version) -> Version {
+    let (rows, bytes) = version.size();
     Version {
         version: version.number,
         plan: version.plan.to_string(),
         committed_at: time(version.committed_at),
-        rows: version.holds.as_ref().map_or(0, FileSet::rows),
-        bytes: version.holds.as_ref().map_or(0, FileSet::bytes),
+        rows,
+        bytes,
         has_data: version.has_data(),
     }
 }

@@ -6,10 +6,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tabletide_catalog::Command;
-use tabletide_common::{Code, Result, Timestamp, layout};
+use tabletide_common::{Code, Context, Result, Timestamp, layout};
 use tabletide_proto::stored::LogBase;
 use tabletide_table::Store;
+use tokio::sync::watch;
 
 use super::{Log, codec};
 use crate::actor::Handle;
@@ -18,11 +20,31 @@ use crate::actor::Handle;
 const MAX_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
+/// Lets the collector make sure that the checkpoint is recent enough.
+#[derive(Clone, Default)]
+pub(crate) struct Checkpoints {
+    /// The last record that someone wants a checkpoint to include.
+    wanted: watch::Sender<u64>,
+    /// The last record that the checkpoint does include.
+    taken: watch::Sender<u64>,
+}
+
+impl Checkpoints {
+    pub(crate) async fn reach(&self, sequence: u64) -> Result<()> {
+        self.wanted.send_replace(sequence);
+        let mut taken = self.taken.subscribe();
+        let reached =
+            tokio::time::timeout(MAX_INTERVAL, taken.wait_for(|&taken| taken >= sequence));
+        reached.await.map(drop).context(Code::Timeout, "no checkpoint was written")
+    }
+}
+
 pub(crate) struct Checkpointer {
     pub handle: Handle,
     pub log: Arc<dyn Log>,
     pub store: Store,
     pub every_records: u64,
+    pub checkpoints: Checkpoints,
 }
 
 impl Checkpointer {
@@ -30,12 +52,19 @@ impl Checkpointer {
         let base = self.log.read().await?.base;
         let base = base.ok_or_else(|| Code::Corrupt.because("the log has no base"))?;
         let mut base: LogBase = codec::decode("the log's base", &base)?;
+        let mut wanted = self.checkpoints.wanted.subscribe();
         loop {
-            let due = base.sequence.saturating_add(self.every_records);
+            let taken = base.sequence;
+            self.checkpoints.taken.send_replace(taken);
+            let due = taken.saturating_add(self.every_records);
             let enough =
                 self.handle.until(move |scheduler| (scheduler.sequence() >= due).then_some(()));
-            tokio::time::timeout(MAX_INTERVAL, enough).await.unwrap_or(Ok(()))?;
-            if self.handle.ask(|scheduler| Ok(scheduler.sequence())).await? == base.sequence {
+            tokio::select! {
+                enough = enough => enough?,
+                () = wanted.wait_for(|&wanted| wanted > taken).map(drop) => {}
+                () = tokio::time::sleep(MAX_INTERVAL) => {}
+            }
+            if self.handle.ask(|scheduler| Ok(scheduler.sequence())).await? == taken {
                 continue;
             }
             if let Err(error) = self.checkpoint(&mut base).await {

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tabletide_common::Result;
 
-pub(crate) use checkpoint::Checkpointer;
+pub(crate) use checkpoint::{Checkpointer, Checkpoints};
 pub use embedded::EmbeddedLog;
 pub(crate) use journal::Journal;
 pub(crate) use load::load;

@@ -30,7 +30,7 @@ impl Archive {
         Self { store, cache: Mutex::new(LruCache::new(SEGMENTS_CACHED)) }
     }
 
-    pub(super) async fn segment(&self, reference: &SegmentRef) -> Result<Arc<Segment>> {
+    pub(crate) async fn segment(&self, reference: &SegmentRef) -> Result<Arc<Segment>> {
         if let Some(segment) = self.cache().get(&reference.path) {
             return Ok(segment.clone());
         }

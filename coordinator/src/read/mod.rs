@@ -4,12 +4,15 @@
 //! store, happens here, off the actor.
 
 mod archive;
+mod inputs;
 mod job;
 mod lineage;
 mod plans;
+pub(crate) mod sql;
 mod timeline;
 
 pub(crate) use archive::{Archive, Direction};
-pub(crate) use job::{Consumed, JobDraft, ResolvedJob};
+pub(crate) use inputs::Consumed;
+pub(crate) use job::{JobDraft, ResolvedJob};
 pub(crate) use lineage::{Origin, downstream, upstream};
 pub(crate) use timeline::Timeline;

@@ -27,10 +27,13 @@ const MAX_BYTES: usize = 1 << 20;
 /// With both bounded, a stack of a fixed size holds every recursion, that of `drop` included.
 const MAX_TERMS: usize = 10_000;
 const MAX_NESTING: usize = 32;
+/// Of operators or of UNIONs. Polars plans a chain in quadratic time, and a long one crashes it.
+const MAX_CHAIN: usize = 500;
 /// Address space: only the pages that a query touches cost memory.
 const STACK_BYTES: usize = 256 << 20;
 const MAX_QUOTED_CHARS: usize = 300;
 const FILE_READERS: [&str; 4] = ["read_csv", "read_ipc", "read_json", "read_parquet"];
+const USE_IN: &str = "Write a long chain of ORs as IN (...): literals do not count.";
 const HOW_TO_NAME: &str = "Name a table as collection.table, such as shop.orders.";
 
 #[derive(Debug)]
@@ -128,8 +131,9 @@ fn check_size(tokens: &[TokenWithSpan]) -> Result<()> {
         }
     }
     if terms > MAX_TERMS {
-        return Err(invalid(format!("the query has more than {MAX_TERMS} words and operators"))
-            .fix("Write a long chain of ORs as IN (...): literals do not count."));
+        return Err(
+            invalid(format!("the query has more than {MAX_TERMS} words and operators")).fix(USE_IN)
+        );
     }
     Ok(())
 }
@@ -191,6 +195,8 @@ struct Walk {
     queries: Vec<QueryScope>,
     /// What the FROM of each enclosing SELECT offers, outermost first.
     selects: Vec<Vec<Source>>,
+    /// How many expressions enclose it.
+    depth: usize,
 }
 
 struct QueryScope {
@@ -217,7 +223,7 @@ impl Walk {
         if !query.pipe_operators.is_empty() {
             return Err(invalid("pipe operators are not supported"));
         }
-        check_body(&query.body)?;
+        check_body(&query.body, 0)?;
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
         let ctes: Vec<_> = ctes.map(|cte| cte.alias.name.clone()).collect();
         if let Some(cte) = ctes.iter().find(|cte| cte.value.contains('.')) {
@@ -348,7 +354,9 @@ impl Visitor for Walk {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
+        self.depth += 1;
         flow(match expr {
+            _ if self.depth > MAX_CHAIN => Err(too_long_a_chain()),
             Expr::CompoundIdentifier(path) => {
                 self.qualifier(&path.iter().take(path.len().saturating_sub(1)).collect::<Vec<_>>())
             }
@@ -360,15 +368,23 @@ impl Visitor for Walk {
         })
     }
 
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_statement(&mut self, _: &Statement) -> ControlFlow<Error> {
         ControlFlow::Break(read_only())
     }
 }
 
-fn check_body(body: &SetExpr) -> Result<()> {
+fn check_body(body: &SetExpr, depth: usize) -> Result<()> {
     match body {
+        _ if depth > MAX_CHAIN => Err(too_long_a_chain()),
         SetExpr::Select(_) | SetExpr::Query(_) | SetExpr::Values(_) => Ok(()),
-        SetExpr::SetOperation { left, right, .. } => check_body(left).and(check_body(right)),
+        SetExpr::SetOperation { left, right, .. } => {
+            check_body(left, depth + 1).and(check_body(right, depth + 1))
+        }
         SetExpr::Table(_) => Err(invalid("TABLE is not supported").fix("Write SELECT * FROM.")),
         SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
             Err(read_only())
@@ -452,6 +468,10 @@ fn read_only() -> Error {
 fn table_function() -> Error {
     invalid("a query reads tables, subqueries and joins; table functions are not allowed")
         .fix(HOW_TO_NAME)
+}
+
+fn too_long_a_chain() -> Error {
+    invalid(format!("the query chains more than {MAX_CHAIN} operators")).fix(USE_IN)
 }
 
 fn too_deep() -> Error {
@@ -594,6 +614,14 @@ mod tests {
                 assert!(matches!(outcome, Ok(()) | Err(Code::InvalidQuery)), "{link}");
             }
             assert!(parse(&chain(100_000)).is_err(), "{link}");
+        }
+    }
+
+    #[test]
+    fn a_chain_that_polars_cannot_plan_is_refused() {
+        for link in [" or a", " union select a"] {
+            assert!(parse(&format!("select a{}", link.repeat(MAX_CHAIN - 1))).is_ok());
+            assert!(refusal(&format!("select a{}", link.repeat(MAX_CHAIN + 1))).contains("chains"));
         }
     }
 

@@ -4,7 +4,7 @@
 //! runs that are due, and stops those that the catalog no longer wants. Nothing here is durable or
 //! needs to be, since the same comparison puts everything back after a restart.
 
-mod checks;
+mod chores;
 mod cron;
 mod readers;
 mod runs;
@@ -15,10 +15,13 @@ use std::sync::Arc;
 use tabletide_catalog::{Catalog, Command};
 use tabletide_common::ids::Attempt;
 use tabletide_common::{Code, Name, Result, Timestamp};
-use tabletide_proto::stored::Receipt;
+use tabletide_proto::stored::event::Kind;
+use tabletide_proto::stored::{Event, Receipt};
 use tabletide_proto::worker::report;
 use tokio::sync::oneshot;
 
+pub(crate) use self::chores::{Lease, other_answer};
+use crate::api::Keys;
 use crate::cluster::Worker;
 use crate::log::Journal;
 use crate::read::JobDraft;
@@ -32,14 +35,21 @@ pub(crate) struct Scheduler {
     readers: BTreeMap<Name, readers::Reader>,
     catch_ups: BTreeMap<Name, readers::CatchUp>,
     runs: BTreeMap<Attempt, runs::Dispatched>,
-    checks: checks::Checks,
+    chores: chores::Chores,
+    keys: Keys,
     ticks: cron::Ticks,
     unsettled: bool,
 }
 
 impl Scheduler {
     /// Starts a new term. The workers that the catalog knows died with the last one.
-    pub(crate) fn take_over(catalog: Catalog, journal: Journal, vault: Arc<Vault>) -> Result<Self> {
+    pub(crate) fn take_over(
+        catalog: Catalog,
+        journal: Journal,
+        vault: Arc<Vault>,
+        keys: Keys,
+    ) -> Result<Self> {
+        keys.set_tokens(catalog.tokens());
         let reading = catalog.streams().filter_map(|stream| stream.worker.clone());
         let steps = catalog.unfinished_plans().flat_map(|plan| &plan.steps);
         let running = steps.filter_map(|step| Some(step.run.as_ref()?.worker.clone()));
@@ -54,7 +64,8 @@ impl Scheduler {
             readers: BTreeMap::new(),
             catch_ups: BTreeMap::new(),
             runs: BTreeMap::new(),
-            checks: checks::Checks::default(),
+            chores: chores::Chores::default(),
+            keys,
             unsettled: true,
         };
         scheduler.execute(Command::StartTerm, "")?;
@@ -81,12 +92,31 @@ impl Scheduler {
         self.ticks.next_of(function)
     }
 
+    /// A collection's system, and its connection's spec with the secrets in it.
+    pub(crate) fn open_connection(&self, collection: &str) -> Result<(String, String)> {
+        let connection =
+            self.catalog.collection(collection)?.connection.as_ref().ok_or_else(|| {
+                Code::InvalidConnection
+                    .because(format!("collection {collection} has no connection"))
+                    .fix(format!(
+                        "Run `tdk collection update --name {collection} --conn-file FILE`."
+                    ))
+            })?;
+        Ok((connection.system.clone(), self.vault.open(&connection.sealed_spec)?))
+    }
+
     pub(crate) fn execute(&mut self, command: Command, request_id: &str) -> Result<Receipt> {
         let now = Timestamp::now();
         let outcome = self.catalog.execute(command, request_id, now)?;
         if let Some(record) = &outcome.record {
             self.journal.append(self.catalog.term(), record);
             self.ticks.follow(&self.catalog, record, now);
+            let is_of_token = |event: &Event| {
+                matches!(event.kind, Some(Kind::TokenCreated(_) | Kind::TokenRevoked(_)))
+            };
+            if record.events.iter().any(is_of_token) {
+                self.keys.set_tokens(self.catalog.tokens());
+            }
             self.unsettled = true;
         }
         Ok(outcome.receipt)
@@ -150,7 +180,7 @@ impl Scheduler {
     fn lose_worker(&mut self, name: &str) {
         self.workers.remove(name);
         self.runs.retain(|_, run| run.worker.name != name);
-        self.checks.abandon(name);
+        self.chores.abandon(name);
         self.submit(Command::LoseWorker(name.to_owned()));
     }
 
@@ -159,7 +189,7 @@ impl Scheduler {
             report::Kind::Hello(_) => {}
             report::Kind::Stream(report) => self.receive_from_reader(report),
             report::Kind::RunFinished(finished) => self.finish_run(finished),
-            report::Kind::CheckFinished(finished) => self.checks.finish(finished),
+            report::Kind::ChoreFinished(finished) => self.chores.finish(finished),
         }
     }
 }

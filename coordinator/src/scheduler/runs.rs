@@ -29,6 +29,10 @@ impl Scheduler {
         self.runs.values().filter(|run| run.worker.name == worker.name).count()
     }
 
+    pub(crate) fn dispatched_runs(&self) -> impl Iterator<Item = Attempt> {
+        self.runs.keys().copied()
+    }
+
     pub(super) fn settle_runs(&mut self) -> Vec<JobDraft> {
         for (&attempt, run) in &mut self.runs {
             if run.consumed.is_some() && !run.cancelled && !self.catalog.awaits(run.step, attempt) {
@@ -82,7 +86,8 @@ impl Scheduler {
         self.end_run(attempt, |consumed| match failure {
             Some(failure) => Err(failure),
             None => Ok(RunSuccess {
-                outputs: outputs.into_iter().map(|frame| frame.rows).collect(),
+                outputs: outputs.into_iter().map(|output| output.written).collect(),
+                absorbed: consumed.absorbed.clone(),
                 attributes,
                 cursors: consumed.cursors.clone(),
                 backlog: consumed.backlog,

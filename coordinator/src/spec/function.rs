@@ -9,8 +9,12 @@ use tabletide_common::descriptor::StreamSourceInfo;
 use tabletide_common::limits::FUNCTION_TABLES;
 use tabletide_common::selector::parse_reference;
 use tabletide_common::{Code, Context, Name, Result, check_name};
-use tabletide_proto::api::{FunctionKind, FunctionSpec, StreamSpec, trigger_spec};
-use tabletide_proto::stored::{Cron, Definition, Input, Output, RunOptions, StreamDefinition};
+use tabletide_proto::api::{
+    FunctionKind, FunctionSpec, OutputMode, OutputSpec, StreamSpec, trigger_spec,
+};
+use tabletide_proto::stored::{
+    Cron, Definition, Input, Mode, ModeKind, Output, RunOptions, StreamDefinition,
+};
 
 use super::{Descriptors, Packed, batch_rules};
 
@@ -113,17 +117,39 @@ fn outputs(collection: &str, spec: &FunctionSpec) -> Result<Vec<Output>> {
         return Err(invalid("output_tables is empty"));
     }
     check_count("outputs", spec.outputs.len() + spec.action_outputs.len())?;
-    let returned = spec.outputs.iter().map(|output| (&output.table, false));
-    let by_actions = spec.action_outputs.iter().map(|output| (&output.table, true));
+    let returned = spec.outputs.iter().map(|output| (output, false));
+    let by_actions = spec.action_outputs.iter().map(|output| (output, true));
     let mut seen = BTreeSet::new();
-    let output = |(table, by_action): (&String, bool)| {
+    let output = |(output, by_action): (&OutputSpec, bool)| {
+        let table = &output.table;
         check_name("table", table)?;
         if !seen.insert(table.clone()) {
             return Err(invalid(format!("it writes {table} twice")));
         }
-        Ok(Output { table: Name::new(collection, table), by_action })
+        Ok(Output { table: Name::new(collection, table), by_action, mode: mode(output)? })
     };
     returned.chain(by_actions).map(output).collect()
+}
+
+fn mode(OutputSpec { table, mode, keys }: &OutputSpec) -> Result<Mode> {
+    let kind = match OutputMode::try_from(*mode) {
+        Ok(OutputMode::Unspecified) => ModeKind::Replace,
+        Ok(OutputMode::Append) => ModeKind::Append,
+        Ok(OutputMode::Merge) => ModeKind::Merge,
+        Err(_) => {
+            return Err(invalid(format!("{table} has a mode that this server does not know")));
+        }
+    };
+    if keys.is_empty() == (kind == ModeKind::Merge) {
+        return Err(invalid(format!("{table} must have keys if it is a Merge, and only then")));
+    }
+    let mut seen = BTreeSet::new();
+    match keys.iter().find(|key| key.starts_with("@td.cdc.") || !seen.insert(*key)) {
+        Some(key) => {
+            Err(invalid(format!("the key {key:?} of {table} is repeated, or a change column")))
+        }
+        None => Ok(Mode { kind: kind.into(), keys: keys.clone() }),
+    }
 }
 
 fn set_trigger(

@@ -1,19 +1,22 @@
 //! Runs a function: file sets in, a runner in between, durable file sets out.
 
-use std::path::Path;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use tabletide_common::{Code, Error, Result, layout};
-use tabletide_proto::stored::{Failure, FileSet};
-use tabletide_proto::worker::{Frame, RunFinished, RunJob};
-use tabletide_table::Store;
+use tabletide_proto::stored::{Failure, FileSet, ModeKind, Written};
+use tabletide_proto::worker::{OutputTable, RunFinished, RunJob, RunOutput};
+use tabletide_table::{Change, Given, Store};
 use tokio::sync::oneshot;
 
 use super::catching_panics;
+use super::frames::{Frames, Lent};
 use crate::Shared;
 use crate::log_file::{LogFile, Mask};
 use crate::runner::{Needs, protocol};
+
+/// By parameter, then by frame.
+type Inputs = Vec<Vec<Option<Lent>>>;
 
 pub(super) async fn run(
     shared: &Shared,
@@ -43,29 +46,68 @@ pub(super) async fn run(
 }
 
 async fn execute(shared: &Shared, job: &RunJob, log: &LogFile) -> Result<RunFinished, Failure> {
+    let mut frames = Frames::new(shared)?;
+    let mut inputs = Inputs::new();
+    for parameter in &job.parameters {
+        let mut lent = Vec::new();
+        for frame in &parameter.frames {
+            lent.push(frames.lend(frame).await?);
+        }
+        inputs.push(lent);
+    }
+    let returned = call(shared, job, &frames, &inputs, log).await?;
+
+    let (frames, inputs) = (&frames, &inputs);
+    let outputs = job.outputs.iter().zip(returned.outputs).enumerate();
+    let outputs = outputs.map(|(index, (table, output))| async move {
+        let prefix = layout::run_output(job.attempt, index);
+        let returned = match output {
+            None => return Ok(RunOutput { written: None }),
+            Some(protocol::Output::File(file)) => frames.keep(&file, &prefix).await?,
+            Some(protocol::Output::Adopt(parameter, frame)) => adopt(inputs, parameter, frame)?,
+        };
+        let written = write(&shared.store, table, returned, inputs, &prefix).await;
+        written
+            .map(|written| RunOutput { written: Some(written) })
+            .map_err(|error| error.about(&table.name))
+    });
+    let outputs = try_join_all(outputs).await?;
+    Ok(RunFinished {
+        attempt: job.attempt,
+        failure: None,
+        outputs,
+        attributes: returned.attributes,
+    })
+}
+
+async fn call(
+    shared: &Shared,
+    job: &RunJob,
+    frames: &Frames<'_>,
+    inputs: &Inputs,
+    log: &LogFile,
+) -> Result<protocol::Returned, Failure> {
     let bundle = shared.scratch.bundle(&shared.store, &job.code_hash).await?;
-    let output_dir = shared.scratch.temporary()?;
     let needs = Needs {
         code_hash: job.code_hash.clone(),
         requirements: job.requirements.clone(),
         secrets: job.secrets.clone().into_iter().collect(),
         memory_bytes: job.memory_bytes.unwrap_or_else(|| shared.runners.default_memory_bytes()),
     };
-    let mut inputs = Vec::new();
-    for parameter in &job.parameters {
-        let frames = parameter.frames.iter().map(|frame| localize(&shared.store, frame));
-        inputs.push(protocol::Input { many: parameter.many, frames: try_join_all(frames).await? });
-    }
-    let request = protocol::Request {
+    let inputs = job.parameters.iter().zip(inputs).map(|(parameter, lent)| protocol::Input {
+        many: parameter.many,
+        frames: lent.iter().map(|lent| lent.as_ref().map(|lent| &lent.local)).collect(),
+    });
+    let request = protocol::Run {
         bundle: &bundle,
         file: &job.file,
         function: &job.function.local,
-        output_dir: output_dir.path(),
-        inputs,
+        output_dir: frames.output_dir(),
+        inputs: inputs.collect(),
         attributes: &job.attributes,
         memory_bytes: needs.memory_bytes,
     };
-    let returned = shared.runners.call(needs, &request, log).await?;
+    let returned = shared.runners.call(needs, &request, Some(log)).await?;
     if returned.outputs.len() != job.outputs.len() {
         let (returned, registered) = (returned.outputs.len(), job.outputs.len());
         return Err(Code::FunctionFailed
@@ -75,53 +117,40 @@ async fn execute(shared: &Shared, job: &RunJob, log: &LogFile) -> Result<RunFini
             .fix("Its decorator must give the same tables here as where it was registered.")
             .into());
     }
-    let outputs = returned.outputs.into_iter().enumerate();
-    let outputs =
-        outputs.map(|(index, output)| keep(&shared.store, job, output_dir.path(), index, output));
-    let outputs = try_join_all(outputs).await?.into_iter().map(|rows| Frame { rows }).collect();
-    Ok(RunFinished {
-        attempt: job.attempt,
-        failure: None,
-        outputs,
-        attributes: returned.attributes,
-    })
+    Ok(returned)
 }
 
-/// Runners see local files only.
-async fn localize(store: &Store, frame: &Frame) -> Result<Option<protocol::FileSet>> {
-    let Some(rows) = &frame.rows else { return Ok(None) };
-    let mut files = Vec::new();
-    for file in &rows.files {
-        files.push(protocol::File {
-            path: store.local_path(file).await?,
-            rows: file.rows,
-            drifted: file.drifted,
-        });
-    }
-    Ok(Some(protocol::FileSet { schema: tabletide_table::schema_base64(rows), files }))
+fn adopt(inputs: &Inputs, parameter: usize, frame: usize) -> Result<FileSet> {
+    let lent = inputs.get(parameter).and_then(|frames| frames.get(frame)?.as_ref());
+    lent.map(|lent| lent.stored.clone())
+        .ok_or_else(|| Code::Internal.because("the runner returned an input that it lacks"))
 }
 
-async fn keep(
+/// Works out what the table holds once it has taken in `returned`.
+async fn write(
     store: &Store,
-    job: &RunJob,
-    output_dir: &Path,
-    index: usize,
-    output: Option<protocol::Output>,
-) -> Result<Option<FileSet>> {
-    let stray = || Code::Internal.because("the runner returned rows that are not its own");
-    match output {
-        None => Ok(None),
-        Some(protocol::Output::Adopt(parameter, frame)) => {
-            let frame =
-                job.parameters.get(parameter).and_then(|parameter| parameter.frames.get(frame));
-            frame.and_then(|frame| frame.rows.clone()).map(Some).ok_or_else(stray)
-        }
-        Some(protocol::Output::File(file)) if file.parent() == Some(output_dir) => {
-            let imported = store.import(layout::run_output(job.attempt, index), &file).await;
-            imported.map(Some).map_err(|error| error.about(&job.outputs[index]))
-        }
-        Some(protocol::Output::File(_)) => Err(stray()),
+    table: &OutputTable,
+    returned: FileSet,
+    inputs: &Inputs,
+    prefix: &str,
+) -> Result<Written> {
+    if table.mode.kind() == ModeKind::Replace {
+        return Ok(Written { bytes: returned.bytes(), returned, contents: None });
     }
+    let mut given = Given::default();
+    for input in inputs.iter().flatten().flatten() {
+        given.add(&input.stored, input.local.preface.is_some())?;
+    }
+    let change = Change { base: table.base.as_ref(), returned, given: &given, prefix };
+    let changed = match table.mode.kind() {
+        ModeKind::Merge => store.merge(change, &table.mode.keys, table.afresh).await?,
+        _ => store.append(change).await?,
+    };
+    Ok(Written {
+        returned: changed.returned,
+        contents: Some(changed.contents),
+        bytes: changed.written_bytes,
+    })
 }
 
 fn timed_out(job: &RunJob, timeout: Duration) -> Error {

@@ -1,7 +1,10 @@
 //! One-off work that the coordinator orders.
 
 mod check;
+mod compact;
+mod frames;
 mod function;
+mod query;
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -10,9 +13,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 use tabletide_common::ids::Attempt;
 use tabletide_common::{Code, Error};
-use tabletide_proto::worker::{CheckJob, RunJob, report};
+use tabletide_proto::worker::{Chore, ChoreFinished, RunJob, chore, chore_finished, report};
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
 use crate::Shared;
 use crate::session::Reports;
@@ -23,11 +26,18 @@ pub(crate) struct Jobs {
     reports: Reports,
     tasks: JoinSet<()>,
     cancels: BTreeMap<Attempt, oneshot::Sender<()>>,
+    chores: BTreeMap<Attempt, AbortHandle>,
 }
 
 impl Jobs {
     pub(crate) fn new(shared: Arc<Shared>, reports: Reports) -> Self {
-        Self { shared, reports, tasks: JoinSet::new(), cancels: BTreeMap::new() }
+        Self {
+            shared,
+            reports,
+            tasks: JoinSet::new(),
+            cancels: BTreeMap::new(),
+            chores: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn run(&mut self, job: RunJob) {
@@ -41,21 +51,47 @@ impl Jobs {
     }
 
     /// The run is still reported as finished, which frees its slot.
-    pub(crate) fn cancel(&mut self, attempt: Attempt) {
+    pub(crate) fn cancel_run(&mut self, attempt: Attempt) {
         if let Some(cancel) = self.cancels.remove(&attempt) {
             let _ = cancel.send(());
         }
     }
 
-    pub(crate) fn check(&mut self, job: CheckJob) {
+    pub(crate) fn chore(&mut self, Chore { id, kind }: Chore) {
         let shared = self.shared.clone();
-        self.spawn(async move { report::Kind::CheckFinished(check::run(&shared, job).await) });
+        let task = self.spawn(async move {
+            let result = catching_panics(do_chore(&shared, id, kind)).await;
+            let result =
+                result.unwrap_or_else(|error| chore_finished::Result::Failed(error.into()));
+            report::Kind::ChoreFinished(ChoreFinished { id, result: Some(result) })
+        });
+        self.chores.retain(|_, task| !task.is_finished());
+        self.chores.insert(id, task);
     }
 
-    fn spawn(&mut self, job: impl Future<Output = report::Kind> + Send + 'static) {
+    pub(crate) fn cancel_chore(&mut self, id: Attempt) {
+        if let Some(task) = self.chores.remove(&id) {
+            task.abort();
+        }
+    }
+
+    fn spawn(&mut self, job: impl Future<Output = report::Kind> + Send + 'static) -> AbortHandle {
         while self.tasks.try_join_next().is_some() {}
         let reports = self.reports.clone();
-        self.tasks.spawn(async move { reports.send(job.await) });
+        self.tasks.spawn(async move { reports.send(job.await) })
+    }
+}
+
+async fn do_chore(
+    shared: &Shared,
+    id: Attempt,
+    kind: Option<chore::Kind>,
+) -> Result<chore_finished::Result, Error> {
+    use chore_finished::Result::{Checked, Compacted, Queried};
+    match kind.ok_or_else(|| Code::Internal.because("this worker does not know the chore"))? {
+        chore::Kind::Check(job) => check::run(shared, job).await.map(Checked),
+        chore::Kind::Query(job) => query::run(shared, id, job).await.map(Queried),
+        chore::Kind::Compact(contents) => compact::run(shared, id, &contents).await.map(Compacted),
     }
 }
 

@@ -63,7 +63,7 @@ impl Environments {
     pub(super) async fn python(
         &self,
         requirements: Option<&str>,
-        log: &LogFile,
+        log: Option<&LogFile>,
     ) -> Result<PathBuf> {
         let Some(requirements) = requirements else { return Ok(self.own.clone()) };
         // It links to the worker's own packages, so it belongs to this installation.
@@ -75,7 +75,7 @@ impl Environments {
         let _building = lock.lock().await;
         let built = folder.join("built");
         if !built.exists() {
-            log.note("building the function's environment");
+            log.inspect(|log| log.note("building the function's environment"));
             self.build(&folder, requirements).await?;
             tokio::fs::write(built, "")
                 .await

@@ -9,13 +9,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use tabletide_common::Result;
 use tabletide_proto::stored::Failure;
 
 use super::environment::Environments;
 use super::memory;
 use super::process::Runner;
-use super::protocol::{Request, Returned};
+use super::protocol::Returned;
 use crate::log_file::LogFile;
 
 /// Idle runners hold at most this fraction of the worker's memory, and a run by default that one.
@@ -26,7 +27,7 @@ const MAX_IDLE_RUNNERS: usize = 64;
 const MAX_IDLE_TIME: Duration = Duration::from_secs(15 * 60);
 
 /// Runs may share a runner only if all of this is equal.
-#[derive(PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 pub(crate) struct Needs {
     pub code_hash: String,
     pub requirements: Option<String>,
@@ -67,17 +68,18 @@ impl Pool {
         self.memory_bytes / RUN_SHARE
     }
 
+    /// What the runner prints goes to `log`, if there is one.
     pub(crate) async fn call(
         &self,
         needs: Needs,
-        request: &Request<'_>,
-        log: &LogFile,
+        request: &impl Serialize,
+        log: Option<&LogFile>,
     ) -> Result<Returned, Failure> {
         let mut runner = match self.take_warm(&needs) {
             Some(runner) => runner,
             None => self.take_new(&needs, log).await?,
         };
-        let returned = runner.call(request, log).await;
+        let returned = runner.call(request, needs.memory_bytes, log).await;
         // Only now, so that starting it does not take a core from this run.
         self.replace_spare();
         if returned.is_ok() {
@@ -97,7 +99,7 @@ impl Pool {
         }
     }
 
-    async fn take_new(&self, needs: &Needs, log: &LogFile) -> Result<Runner> {
+    async fn take_new(&self, needs: &Needs, log: Option<&LogFile>) -> Result<Runner> {
         if needs.requirements.is_none()
             && needs.secrets.is_empty()
             && let Some(mut spare) = lock(&self.spare).take()

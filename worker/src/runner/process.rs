@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use rustix::process::{Pid, Signal, kill_process_group};
+use serde::Serialize;
 use tabletide_common::{Code, Context, Error, Result};
 use tabletide_proto::stored::Failure;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{Instant, interval_at};
 
-use super::protocol::{Reply, Request, Returned};
+use super::protocol::{Reply, Returned};
 use super::{environment, memory};
 use crate::log_file::LogFile;
 
@@ -85,16 +86,17 @@ impl Runner {
     /// After a failure, or if the future is dropped, the runner must not be used again.
     pub(super) async fn call(
         &mut self,
-        request: &Request<'_>,
-        log: &LogFile,
+        request: &impl Serialize,
+        memory_limit: u64,
+        log: Option<&LogFile>,
     ) -> Result<Returned, Failure> {
         let mut line =
             serde_json::to_vec(request).context(Code::Internal, "cannot encode a run")?;
         line.push(b'\n');
-        let result = self.exchange(&line, request.memory_bytes, log).await;
+        let result = self.exchange(&line, memory_limit, log).await;
         // It flushes before it replies, so all that this run printed is in the pipe by now.
         if let Ok(length @ 1..) = rustix::io::read(&self.printed, &mut self.buffer[..]) {
-            log.write(&self.buffer[..length]);
+            self.record(length, log);
         }
         result
     }
@@ -103,7 +105,7 @@ impl Runner {
         &mut self,
         mut unsent: &[u8],
         memory_limit: u64,
-        log: &LogFile,
+        log: Option<&LogFile>,
     ) -> Result<Returned, Failure> {
         let mut memory_checks =
             interval_at(Instant::now() + MEMORY_CHECK_EVERY, MEMORY_CHECK_EVERY);
@@ -115,7 +117,7 @@ impl Runner {
                     unsent = &unsent[sent.unwrap_or(unsent.len())..];
                 }
                 read = self.printed.read(&mut self.buffer), if prints => match read {
-                    Ok(length @ 1..) => log.write(&self.buffer[..length]),
+                    Ok(length @ 1..) => self.record(length, log),
                     _ => prints = false,
                 },
                 line = self.replies.next_line(), if replies => match line {
@@ -138,6 +140,12 @@ impl Runner {
                     }
                 }
             }
+        }
+    }
+
+    fn record(&self, length: usize, log: Option<&LogFile>) {
+        if let Some(log) = log {
+            log.write(&self.buffer[..length]);
         }
     }
 

@@ -1,28 +1,37 @@
 //! A run is one line of JSON to the runner, and one back. The other side is `tabsdatak._runner`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tabletide_proto::stored::Failure;
 
 #[derive(Serialize)]
-pub(crate) struct Request<'a> {
+pub(crate) struct Run<'a> {
     pub bundle: &'a Path,
     pub file: &'a str,
     pub function: &'a str,
     pub output_dir: &'a Path,
     /// One per parameter.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<Input<'a>>,
     pub attributes: &'a str,
     /// The worker enforces it; the runner sizes Polars' buffers by it.
     pub memory_bytes: u64,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Input {
+pub(crate) struct Query<'a> {
+    pub sql: &'a str,
+    pub tables: BTreeMap<&'a str, FileSet>,
+    pub output_dir: &'a Path,
+    pub memory_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Input<'a> {
     /// A list of frames, not one.
     pub many: bool,
-    pub frames: Vec<Option<FileSet>>,
+    pub frames: Vec<Option<&'a FileSet>>,
 }
 
 #[derive(Serialize)]
@@ -30,6 +39,17 @@ pub(crate) struct FileSet {
     /// An Arrow IPC stream without batches, in base64.
     pub schema: String,
     pub files: Vec<File>,
+    /// An Arrow file of the positions of deleted rows, counted across `files`.
+    pub deleted: Option<PathBuf>,
+    pub preface: Option<Preface>,
+}
+
+/// Shows rows as the changes that would build them.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Preface {
+    Inserts,
+    TruncateThenInserts,
 }
 
 #[derive(Serialize)]

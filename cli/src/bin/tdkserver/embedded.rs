@@ -61,6 +61,8 @@ async fn serve(home: &Home, settings: &Settings) -> Result<()> {
         secret_key: home.secret("TDK_SECRET_KEY", "secret.key")?,
         backoff: Backoff { min: settings.backoff_min_secs, max: settings.backoff_max_secs },
         checkpoint_records: settings.checkpoint_records,
+        upkeep_every: settings.upkeep_secs,
+        grace: settings.grace_secs,
     })
     .await?;
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);

@@ -78,6 +78,12 @@ struct Settings {
     /// How many functions run at once [default: the cores, at least 2]
     #[arg(long, env = "TDK_SLOTS", value_parser = clap::value_parser!(u32).range(1..))]
     slots: Option<u32>,
+    /// How long a file stays after its last version has expired, for reads under way
+    #[arg(long, env = "TDK_GRACE_SECS", default_value = "600", value_parser = seconds)]
+    grace_secs: Duration,
+    /// How often versions expire and unused files are looked for
+    #[arg(long, env = "TDK_UPKEEP_SECS", default_value = "60", value_parser = seconds, hide = true)]
+    upkeep_secs: Duration,
     /// How many log records call for a checkpoint
     #[arg(long, env = "TDK_CHECKPOINT_RECORDS", default_value_t = 1000, hide = true)]
     #[arg(value_parser = clap::value_parser!(u64).range(2..))]

@@ -20,6 +20,14 @@ impl Catalog {
                 function.attributes.clear();
                 function.cursors.clear();
             }
+            Change::Rebuilt(_) => {
+                let outputs: Vec<_> =
+                    self.revise(&name)?.definition.output_tables().cloned().collect();
+                for output in outputs {
+                    let table = present(self.tables.get_mut(&output), &output)?;
+                    table.afresh = table.has_data();
+                }
+            }
             Change::Deleted(_) => {
                 present(self.unlink(&name), &name)?;
                 self.streams.remove(&name);
@@ -47,11 +55,12 @@ impl Catalog {
         });
         self.take_id(id.0);
 
-        for (table, id) in definition.output_tables().zip(outputs) {
+        for (output, id) in definition.outputs.iter().zip(outputs) {
             self.take_id(id.0);
             let new =
-                || Table { name: table.clone(), id, writer: None, created_at: at, head: None };
-            self.tables.entry(table.clone()).or_insert_with(new).writer = Some(name.clone());
+                || Table { name: output.table.clone(), id, created_at: at, ..Table::default() };
+            let table = self.tables.entry(output.table.clone()).or_insert_with(new);
+            (table.writer, table.mode) = (Some(name.clone()), output.mode.clone());
         }
         for table in &definition.trigger_tables {
             self.triggered.entry(table.clone()).or_default().insert(name.clone());

@@ -3,12 +3,14 @@
 mod functions;
 mod plans;
 mod streams;
+mod tables;
 
 use std::fmt::Display;
 
 use tabletide_common::{Code, Result, Timestamp};
 use tabletide_proto::stored::event::Kind;
 
+pub(crate) use self::tables::is_untidy;
 use crate::{Catalog, Subject};
 
 /// A client retries within seconds, so this many is ample.
@@ -32,11 +34,13 @@ impl Catalog {
             Kind::CollectionDeleted(name) => {
                 present(self.collections.remove(&name), &name)?;
             }
-            Kind::TableDeleted(name) => {
-                // Its versions are still sealed in their turn: lineage leads through them.
-                present(self.tables.remove(&name), &name)?;
-                self.recheck_plans();
+            Kind::TokenCreated(token) => {
+                self.tokens.insert(token.name.clone(), token);
             }
+            Kind::TokenRevoked(name) => {
+                present(self.tokens.remove(&name), &name)?;
+            }
+            Kind::Table(event) => self.apply_to_table(&event.name, known(event.change)?)?,
             Kind::Function(event) => {
                 self.apply_to_function(event.name, known(event.change)?, at)?
             }

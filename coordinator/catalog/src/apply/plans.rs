@@ -5,8 +5,7 @@ use tabletide_common::ids::PlanId;
 use tabletide_common::{Name, Result, Timestamp};
 use tabletide_proto::stored::plan_event::Change;
 use tabletide_proto::stored::{
-    Failure, Plan, PlanStatus, Staged, StagedOutput, Step, StepEvent, StepStatus, Version,
-    VersionRef, step_event,
+    Failure, Plan, PlanStatus, Staged, Step, StepEvent, StepStatus, step_event,
 };
 
 use super::{known, present};
@@ -43,7 +42,7 @@ impl Catalog {
             }
             Change::Started(started) => {
                 plan.set_status(PlanStatus::Running);
-                plan.pins = started.tables;
+                (plan.pins, plan.pinned_at) = (started.tables, Some(at));
                 for (step, pin) in plan.steps.iter_mut().zip(started.functions) {
                     step.pin = Some(pin);
                 }
@@ -71,11 +70,12 @@ impl Catalog {
     fn commit(&mut self, id: PlanId, at: Timestamp) -> Result<()> {
         let mut steps = mem::take(&mut self.plan_mut(id)?.steps);
         for step in &mut steps {
-            let Some(Staged { outputs, attributes, cursors, .. }) = step.staged.take() else {
+            let Some(Staged { outputs, attributes, cursors, absorbed, .. }) = step.staged.take()
+            else {
                 continue;
             };
             for output in outputs {
-                step.writes.push(self.add_version(output, id, at)?);
+                step.writes.push(self.add_version(output, &absorbed, id, at)?);
             }
             let function = self.revise(&step.function)?;
             if let Some(attributes) = attributes {
@@ -92,26 +92,6 @@ impl Catalog {
             self.commit_batch(&stream)?;
         }
         self.end(id, PlanStatus::Committed, None, at)
-    }
-
-    fn add_version(
-        &mut self,
-        output: StagedOutput,
-        plan: PlanId,
-        at: Timestamp,
-    ) -> Result<VersionRef> {
-        let table = present(self.tables.get_mut(&output.table), &output.table)?;
-        let before = table.head.take().unwrap_or_default();
-        let number = before.number + 1;
-        let mut version = Version { table: table.id, number, plan, committed_at: at, ..before };
-        if let Some(data) = output.data {
-            version.holds = Some(data);
-            version.ordinal += 1;
-            version.data_number = number;
-        }
-        self.versions.entry(table.id).or_default().push(Arc::new(version.clone()));
-        table.head = Some(version);
-        Ok(VersionRef { table: output.table, table_id: table.id, number })
     }
 
     fn end(

@@ -15,6 +15,7 @@ impl Catalog {
             Change::Started(started) => {
                 (stream.epoch, stream.worker, stream.sequence) =
                     (started.epoch, Some(started.worker), 0);
+                stream.parts_logged = 0;
                 end_wait(&mut stream.reader_setback);
                 self.take_id(started.epoch.0);
             }
@@ -59,6 +60,7 @@ impl Catalog {
 }
 
 fn stage(stream: &mut Stream, staged: RowsStaged) {
+    stream.parts_logged += staged.rows.len() as u64;
     stream.open.extend(staged.rows);
     if let Some(id) = staged.closes {
         stream.waiting.push(Batch {

@@ -1,4 +1,4 @@
-use tabletide_common::{Code, Name, Result};
+use tabletide_common::{Code, Result};
 use tabletide_proto::stored::event::Kind;
 use tabletide_proto::stored::{Collection, Connection};
 
@@ -56,19 +56,6 @@ impl Decision<'_> {
                 .fix("Delete them first, with `tdk fn delete` and then `tdk table delete`."));
         }
         self.events.push(Kind::CollectionDeleted(name));
-        Ok(())
-    }
-
-    pub(super) fn delete_table(&mut self, name: Name) -> Result<()> {
-        if let Some(writer) = &self.catalog.table(&name)?.writer {
-            return Err(Code::Conflict.because(format!("{name} is written by {writer}")).fix(
-                format!(
-                    "Take it out of that function's outputs, or run `tdk fn delete {}`.",
-                    writer.flags()
-                ),
-            ));
-        }
-        self.events.push(Kind::TableDeleted(name));
         Ok(())
     }
 }

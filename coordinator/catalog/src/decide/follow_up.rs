@@ -12,7 +12,7 @@ use tabletide_common::Name;
 use tabletide_common::ids::PlanId;
 use tabletide_proto::stored::plan_event::Change;
 use tabletide_proto::stored::{
-    Nothing, Plan, PlanStarted, PlanStatus, Trigger, TriggerKind, step_event,
+    Nothing, Pin, Plan, PlanStarted, PlanStatus, Trigger, TriggerKind, step_event,
 };
 
 use super::Decision;
@@ -129,7 +129,8 @@ impl Decision<'_> {
             let names = inputs.chain(function.definition.output_tables());
             tables.extend(names.filter_map(|name| self.catalog.tables.get_key_value(name)));
         }
-        let tables = tables.into_values().map(pin_table).collect();
+        let pin = |table| Pin { table: pin_table(table), horizon: table.horizon.mark };
+        let tables = tables.into_values().map(pin).collect();
         self.change_plan(plan.id, Change::Started(PlanStarted { tables, functions }));
     }
 }

@@ -7,6 +7,8 @@ mod plans;
 mod proposal;
 mod register;
 mod streams;
+mod tables;
+mod tokens;
 
 use tabletide_common::ids::PlanId;
 use tabletide_common::{Name, Result, Timestamp};
@@ -72,7 +74,15 @@ impl<'a> Decision<'a> {
                 self.save_collection(name, connection, mode)?;
             }
             Command::DeleteCollection(name) => self.delete_collection(name)?,
-            Command::DeleteTable(name) => self.delete_table(name)?,
+            Command::CreateToken(token) => self.create_token(token)?,
+            Command::RevokeToken(name) => self.revoke_token(name)?,
+
+            Command::DeleteTable(name) => self.delete_table(&name)?,
+            Command::Retain { table, retention } => self.retain(&table, retention)?,
+            Command::Expire(horizons) => self.expire(horizons),
+            Command::Compacted { table, id, version, compaction } => {
+                self.compacted(&table, id, version, compaction)?;
+            }
 
             Command::Register { functions, mode, resets } => {
                 self.register(functions, mode, resets)?

@@ -187,5 +187,6 @@ fn stage(view: &StepView<'_>, success: RunSuccess) -> Staged {
         attributes: success.attributes,
         cursors: success.cursors,
         backlog: success.backlog,
+        absorbed: success.absorbed,
     }
 }

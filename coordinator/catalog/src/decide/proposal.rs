@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use tabletide_common::selector::Selector;
 use tabletide_common::{Code, Name, Result};
-use tabletide_proto::stored::{Definition, StreamDefinition};
+use tabletide_proto::stored::{Definition, Mode, ModeKind, Output, StreamDefinition};
 
 use crate::graph::dependency_order;
 use crate::{Catalog, Declared, RegisterMode, Resets};
@@ -55,6 +56,10 @@ impl<'a> Proposal<'a> {
         for (name, definition) in &self.definitions {
             self.check_name(name, definition, mode, resets)?;
             self.check_tables(name, definition, &mut warnings)?;
+            self.warn_of_repeats(name, definition, &mut warnings);
+            if !resets.rebuild {
+                self.check_modes(name, definition)?;
+            }
             if let Some(stream) = &definition.stream {
                 self.check_stream(name, stream)?;
             }
@@ -140,6 +145,52 @@ impl<'a> Proposal<'a> {
         Ok(())
     }
 
+    fn check_modes(&self, name: &Name, definition: &Definition) -> Result<()> {
+        for output in &definition.outputs {
+            let Some(table) = self.catalog.tables.get(&output.table) else { continue };
+            if table.has_data() && !table.afresh && table.mode != output.mode {
+                let (before, after) = (describe(&table.mode), describe(&output.mode));
+                let fix = if self.catalog.functions.contains_key(name) {
+                    format!(
+                        "`tdk fn update {} --path FILE --rebuild` starts it afresh.",
+                        name.flags()
+                    )
+                } else {
+                    "Declare it as it is, then change it with `tdk fn update --rebuild`.".to_owned()
+                };
+                let cause =
+                    format!("{} is {before}, and {name} would write it as {after}", table.name);
+                return Err(Code::Conflict.because(cause).fix(fix));
+            }
+        }
+        Ok(())
+    }
+
+    /// A table that only grows or changes gives the same rows again at any selector but `NEW`.
+    fn warn_of_repeats(&self, name: &Name, definition: &Definition, warnings: &mut Vec<String>) {
+        let appends = |output: &Output| output.mode.kind() == ModeKind::Append && !output.by_action;
+        if !definition.outputs.iter().any(appends) {
+            return;
+        }
+        for input in
+            definition.inputs.iter().filter(|input| input.selector.parse() != Ok(Selector::New))
+        {
+            let table = &input.table;
+            let today = || self.catalog.tables.get(table)?.writer.as_ref();
+            let Some(writer) = self.writers.get(table).copied().or_else(today) else { continue };
+            let written = self.definition(writer);
+            let grows =
+                |output: &Output| output.table == *table && output.mode.kind() != ModeKind::Replace;
+            if writer != name && (written.stream.is_some() || written.outputs.iter().any(grows)) {
+                warnings.push(format!(
+                    "{name} appends, and reads {table} at {}, so it would get the same rows \
+                     again; read {table}@NEW",
+                    input.selector
+                ));
+            }
+        }
+    }
+
     fn check_stream(&self, name: &Name, stream: &StreamDefinition) -> Result<()> {
         let collection = self.catalog.collection(&name.collection)?;
         if collection.connection.as_ref().is_none_or(|given| given.system != stream.system) {
@@ -218,5 +269,13 @@ impl<'a> Proposal<'a> {
         let staying =
             self.catalog.triggered_by(table).filter(|name| !self.definitions.contains_key(name));
         staying.chain(self.triggered.get(table).into_iter().flatten().copied()).collect()
+    }
+}
+
+fn describe(mode: &Mode) -> String {
+    match mode.kind() {
+        ModeKind::Replace => "a plain table".to_owned(),
+        ModeKind::Append => "an Append table".to_owned(),
+        ModeKind::Merge => format!("a Merge table with keys {:?}", mode.keys),
     }
 }

@@ -28,7 +28,19 @@ impl Decision<'_> {
         for name in proposal.dependency_order(&functions)? {
             self.save(name, proposal.definition(name).clone(), mode, resets);
         }
+        if resets.rebuild {
+            functions.iter().for_each(|declared| self.rebuild(declared));
+        }
         Ok(())
+    }
+
+    fn rebuild(&mut self, Declared { name, definition }: &Declared) {
+        let downstream = self.catalog.downstream_of(name, definition.output_tables());
+        for name in [name].into_iter().chain(downstream.iter().map(|function| &function.name)) {
+            self.change_function(name, function_event::Change::StateReset(Nothing {}));
+            self.change_function(name, function_event::Change::Rebuilt(Nothing {}));
+            self.release_batches_blocked_in(name);
+        }
     }
 
     fn save(
@@ -71,7 +83,7 @@ impl Decision<'_> {
         let name = &before.name;
         let stream = self.catalog.streams.get(name);
         let resets_stage = resets.stage && stream.is_some();
-        let updated = changed || resets.state || resets_stage;
+        let updated = changed || resets.state || resets.rebuild || resets_stage;
         let asked = mode == RegisterMode::Update;
         if updated || asked {
             self.release_batches_blocked_in(name);

@@ -1,0 +1,157 @@
+//! Removes the files that nothing needs: mark and sweep.
+//!
+//! The store is listed first, and the catalog read second. A listed file's writer is then either
+//! still at work, and the file is left alone, or has ended, and whatever it handed over is among
+//! the catalog's roots. The other order would miss a file that was written and committed between.
+//!
+//! A file that is found unused is only noted. It goes in a later round that finds it unused again,
+//! once the grace period has passed for readers, every plan that was running has ended (one may
+//! adopt a file of a version that has since expired), and no checkpoint names it.
+//!
+//! Counting references would be cheaper, but one miscount loses data for good, whereas this starts
+//! from the truth each time. On any doubt, such as an unreadable manifest, it removes nothing.
+
+use std::collections::{BTreeSet, HashMap};
+
+use tabletide_catalog::{Roots, TableHistory};
+use tabletide_common::ids::Attempt;
+use tabletide_common::layout::{self, Owner};
+use tabletide_common::{Result, Timestamp};
+use tabletide_proto::stored::{FileSet, Version};
+use tabletide_table::Live;
+
+use super::Upkeep;
+use crate::scheduler::Scheduler;
+
+#[derive(Default)]
+pub(super) struct Collector {
+    /// The files that the last round found unused, with the first round that did.
+    unused: HashMap<String, Round>,
+    /// How many records and chores there had been, if the last round left nothing to do.
+    settled_at: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Copy)]
+struct Round {
+    at: Timestamp,
+    /// The last record of the log then.
+    sequence: u64,
+}
+
+/// The catalog's roots, and who is writing, at one moment.
+struct Snapshot {
+    round: Round,
+    roots: Roots,
+    runs: BTreeSet<Attempt>,
+    chores: BTreeSet<Attempt>,
+}
+
+impl Collector {
+    pub(super) async fn collect(&mut self, upkeep: &Upkeep) -> Result<()> {
+        let activity =
+            upkeep.handle.ask(|scheduler| Ok((scheduler.sequence(), scheduler.chores_started())));
+        let activity = Some(activity.await?);
+        if activity == self.settled_at {
+            return Ok(());
+        }
+        let mut files = upkeep.store.list(layout::DATA).await?;
+        let snapshot = upkeep.handle.ask(|scheduler| Ok(Snapshot::of(scheduler))).await?;
+        let live = mark(upkeep, &snapshot.roots).await?;
+        files.retain(|path| !live.contains(path));
+        let all_live = files.is_empty() && snapshot.runs.is_empty() && snapshot.chores.is_empty();
+        self.settled_at = activity.filter(|_| all_live);
+
+        files.retain(|path| Owner::of(path).is_some_and(|owner| snapshot.has_ended(owner)));
+        let mut earlier = std::mem::take(&mut self.unused);
+        let mut ripe = Vec::new();
+        for path in files {
+            let noted = earlier.remove(&path);
+            if let Some(noted) = noted.filter(|noted| snapshot.is_past(*noted, upkeep)) {
+                ripe.push((path.clone(), noted.sequence));
+            }
+            self.unused.insert(path, noted.unwrap_or(snapshot.round));
+        }
+        let Some(sequence) = ripe.iter().map(|(_, sequence)| *sequence).max() else {
+            return Ok(());
+        };
+        upkeep.checkpoints.reach(sequence).await?;
+        for (path, _) in &ripe {
+            upkeep.store.delete(path).await?;
+            self.unused.remove(path);
+        }
+        tracing::debug!("collected {} file(s)", ripe.len());
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    fn of(scheduler: &Scheduler) -> Self {
+        let now = Timestamp::now();
+        Self {
+            round: Round { at: now, sequence: scheduler.sequence() },
+            roots: scheduler.catalog().roots(now),
+            runs: scheduler.dispatched_runs().collect(),
+            chores: scheduler.leased_chores().collect(),
+        }
+    }
+
+    /// Whether a file's writer can no longer hand it over.
+    fn has_ended(&self, owner: Owner) -> bool {
+        match owner {
+            Owner::Reader { epoch, part } => {
+                self.roots.readers.get(&epoch).is_none_or(|&logged| part <= logged)
+            }
+            Owner::Run(attempt) => !self.runs.contains(&attempt),
+            Owner::Chore(id) => !self.chores.contains(&id),
+        }
+    }
+
+    /// Whether all who could see what `earlier` found unused have had their time.
+    fn is_past(&self, earlier: Round, upkeep: &Upkeep) -> bool {
+        self.round.at >= earlier.at + upkeep.grace
+            && self.roots.pinned_since.is_none_or(|since| since > earlier.at)
+    }
+}
+
+async fn mark(upkeep: &Upkeep, roots: &Roots) -> Result<Live> {
+    let mut live = Live::default();
+    roots.files.iter().for_each(|files| mark_files(files, &mut live));
+
+    let oldest: HashMap<_, _> =
+        roots.tables.iter().map(|(history, oldest)| (history.table, *oldest)).collect();
+    let is_retained = |table, number| oldest.get(&table).is_some_and(|&oldest| number >= oldest);
+    // Every table's history has the same segments.
+    let segments =
+        roots.tables.first().map(|(history, _)| &history.segments[..]).unwrap_or_default();
+    for reference in segments {
+        if reference.spans.iter().any(|span| is_retained(span.table, span.last.number)) {
+            let segment = upkeep.archive.segment(reference).await?;
+            for version in segment.versions.iter().filter(|v| is_retained(v.table, v.number)) {
+                mark_version(upkeep, version, &mut live).await?;
+            }
+        }
+    }
+    for (TableHistory { recent, .. }, oldest) in &roots.tables {
+        for version in recent.iter().filter(|version| version.number >= *oldest) {
+            mark_version(upkeep, version, &mut live).await?;
+        }
+    }
+    for contents in &roots.contents {
+        upkeep.store.mark(contents, &mut live).await?;
+    }
+    Ok(live)
+}
+
+async fn mark_version(upkeep: &Upkeep, version: &Version, live: &mut Live) -> Result<()> {
+    version.returned.iter().for_each(|files| mark_files(files, live));
+    match &version.contents {
+        Some(contents) => upkeep.store.mark(contents, live).await,
+        None => Ok(()),
+    }
+}
+
+fn mark_files(files: &FileSet, live: &mut Live) {
+    for file in &files.files {
+        live.insert(&file.path);
+    }
+}

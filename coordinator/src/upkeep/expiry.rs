@@ -1,0 +1,29 @@
+//! Moves tables' horizons. That only forbids reading; the collector frees the space.
+
+use std::cmp::Ordering;
+
+use tabletide_catalog::Command;
+use tabletide_common::{Result, Timestamp};
+use tabletide_proto::stored::{Horizon, Mark, Version};
+
+use super::Upkeep;
+use crate::read::Direction;
+
+pub(super) async fn expire(Upkeep { handle, archive, .. }: &Upkeep) -> Result<()> {
+    let mut horizons = Vec::new();
+    for bounds in handle.read(|catalog| Ok(catalog.expiry_bounds(Timestamp::now()))).await? {
+        let place = |mark: Mark| match mark {
+            _ if mark.number <= bounds.horizon.number.max(1) => Ordering::Less,
+            _ if bounds.allows(mark) => Ordering::Equal,
+            _ => Ordering::Greater,
+        };
+        // A version without data shows that of an earlier one, which must then stay.
+        let newest =
+            archive.versions(&bounds.history, place, Version::has_data, Direction::NewestFirst, 1);
+        if let Some(oldest_kept) = newest.await?.pop() {
+            let freed_bytes = oldest_kept.written_bytes.saturating_sub(oldest_kept.size().1);
+            horizons.push((oldest_kept.table, Horizon { mark: oldest_kept.mark(), freed_bytes }));
+        }
+    }
+    handle.execute(Command::Expire(horizons), String::new()).await.map(drop)
+}

@@ -1,0 +1,48 @@
+//! Background work on tables: compaction, expiry and the collector.
+
+mod collector;
+mod compaction;
+mod expiry;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tabletide_common::Result;
+use tabletide_table::Store;
+use tokio::time::Instant;
+
+pub(crate) use self::compaction::compact_continuously;
+use crate::actor::Handle;
+use crate::log::Checkpoints;
+use crate::read::Archive;
+
+/// However large the store, a round is followed by this many times its length in rest.
+const REST_FACTOR: u32 = 10;
+
+pub(crate) struct Upkeep {
+    pub handle: Handle,
+    pub archive: Arc<Archive>,
+    pub store: Store,
+    pub checkpoints: Checkpoints,
+    pub every: Duration,
+    /// How long a file outlives its last reference.
+    pub grace: Duration,
+}
+
+impl Upkeep {
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut collector = collector::Collector::default();
+        let mut rest = self.every;
+        loop {
+            tokio::time::sleep(rest).await;
+            let began = Instant::now();
+            if let Err(error) = expiry::expire(&self).await {
+                tracing::warn!("cannot expire versions: {error}");
+            }
+            if let Err(error) = collector.collect(&self).await {
+                tracing::warn!("cannot collect unused files: {error}");
+            }
+            rest = self.every.max(began.elapsed() * REST_FACTOR);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Passes frames to a runner and takes them back. Runners see local files only.
+
+use std::path::Path;
+
+use tabletide_common::{Code, Context, Result};
+use tabletide_proto::stored::FileSet;
+use tabletide_proto::worker::frame::Rows;
+use tabletide_proto::worker::{Frame, Preface};
+use tabletide_table::{Store, schema_base64, write_deleted_positions};
+use tempfile::TempDir;
+
+use crate::Shared;
+use crate::runner::protocol;
+
+/// The frames of one job, and a folder that lasts as long as it.
+pub(super) struct Frames<'a> {
+    store: &'a Store,
+    folder: TempDir,
+    lent: usize,
+}
+
+/// An input as the runner gets it, and as the store knows it.
+pub(super) struct Lent {
+    pub local: protocol::FileSet,
+    pub stored: FileSet,
+}
+
+impl<'a> Frames<'a> {
+    pub(super) fn new(shared: &'a Shared) -> Result<Self> {
+        Ok(Self { store: &shared.store, folder: shared.scratch.temporary()?, lent: 0 })
+    }
+
+    /// Where the runner writes.
+    pub(super) fn output_dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// `None` stands for Python's.
+    pub(super) async fn lend(&mut self, frame: &Frame) -> Result<Option<Lent>> {
+        let stored = match &frame.rows {
+            None => return Ok(None),
+            Some(Rows::Files(files)) => files.clone(),
+            Some(Rows::Contents(contents)) => self.store.load(contents).await?,
+        };
+        let mut files = Vec::new();
+        for file in &stored.files {
+            let path = self.store.local_path(file).await?;
+            files.push(protocol::File { path, rows: file.rows, drifted: file.drifted });
+        }
+        self.lent += 1;
+        let mut deleted = None;
+        if stored.files.iter().any(|file| file.deleted.is_some()) {
+            let (set, file) =
+                (stored.clone(), self.folder.path().join(format!("deleted-{}.arrow", self.lent)));
+            let write = move || Ok(write_deleted_positions(&set, &file)?.then_some(file));
+            deleted = tokio::task::spawn_blocking(write)
+                .await
+                .context(Code::Internal, "deleted rows")
+                .flatten()?;
+        }
+        let preface = frame.preface.map(|_| match frame.preface() {
+            Preface::Inserts => protocol::Preface::Inserts,
+            Preface::TruncateThenInserts => protocol::Preface::TruncateThenInserts,
+        });
+        let local = protocol::FileSet { schema: schema_base64(&stored), files, deleted, preface };
+        Ok(Some(Lent { local, stored }))
+    }
+
+    /// Moves a file that the runner wrote into the store, under a name that starts with `prefix`.
+    pub(super) async fn keep(&self, file: &Path, prefix: &str) -> Result<FileSet> {
+        if file.parent() != Some(self.output_dir()) {
+            return Err(Code::Internal.because("the runner returned a file that is not its own"));
+        }
+        self.store.import(format!("{prefix}runner.parquet"), file).await
+    }
+}
