@@ -132,9 +132,11 @@ services! {
     Collections = collection_service_client::CollectionServiceClient,
     Functions = function_service_client::FunctionServiceClient,
     Plans = plan_service_client::PlanServiceClient,
+    Queries = query_service_client::QueryServiceClient,
     Server = server_service_client::ServerServiceClient,
     Streams = stream_service_client::StreamServiceClient,
     Tables = table_service_client::TableServiceClient,
+    Tokens = token_service_client::TokenServiceClient,
 }
 
 pub(crate) struct Client {

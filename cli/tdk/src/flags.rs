@@ -7,6 +7,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use clap::Args;
 use prost_types::Timestamp;
 use tabletide_common::Name;
+use tabletide_proto::api::{Moment, moment};
 
 /// Picks a function, a stream or a table.
 #[derive(Args)]
@@ -40,6 +41,25 @@ impl Within {
     }
 }
 
+/// Picks a moment in the past, the same one in every table.
+#[derive(Args)]
+pub(crate) struct At {
+    /// Read as of this time, such as 2031-02-03T04:05:06Z
+    #[arg(long, value_name = "TIME", value_parser = time, conflicts_with = "at_plan")]
+    at: Option<Timestamp>,
+    /// Read as of just after this plan committed
+    #[arg(long, value_name = "ID")]
+    at_plan: Option<String>,
+}
+
+impl At {
+    /// `None` for now.
+    pub(crate) fn moment(self) -> Option<Moment> {
+        let kind = self.at.map(moment::Kind::Time).or(self.at_plan.map(moment::Kind::Plan));
+        kind.map(|kind| Moment { kind: Some(kind) })
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct Patience {
     /// Stop waiting after this long, with exit code 7: seconds, or a form such as 90s or 2h
@@ -64,12 +84,17 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("use seconds, or a form such as 90s, 15m or 2h")
 }
 
+pub(crate) fn days(text: &str) -> Result<f64, &'static str> {
+    let days = text.parse().ok().filter(|days: &f64| days.is_finite() && *days >= 0.0);
+    days.ok_or("use a number of days, such as 7 or 0.5")
+}
+
 pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
     text.parse().map(|size: ByteSize| size.as_u64()).or(Err("use a form such as 512MiB or 4GiB"))
 }
 
 /// RFC 3339. Without an offset the time is UTC, like every time that `tdk` prints.
-pub(crate) fn time(text: &str) -> Result<Timestamp, &'static str> {
+fn time(text: &str) -> Result<Timestamp, &'static str> {
     let spelled = text.replacen(' ', "T", 1);
     let time = DateTime::parse_from_rfc3339(&spelled)
         .map(|time| time.naive_utc())

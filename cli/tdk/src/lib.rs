@@ -7,6 +7,7 @@ mod flags;
 mod output;
 mod session;
 mod stop;
+mod transfer;
 mod watch;
 
 use std::process::ExitCode;
@@ -70,7 +71,13 @@ mod tests {
             let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  ")).collect();
             assert!(examples.iter().any(|example| example.contains(&path)), "{path}");
             for example in examples {
-                let words = example.split_whitespace().take_while(|word| *word != ">");
+                // Every second piece is in quotes, and so one word.
+                let pieces = example.split('"').enumerate();
+                let words = pieces.flat_map(|(at, piece)| match at % 2 {
+                    0 => piece.split_whitespace().collect(),
+                    _ => vec![piece],
+                });
+                let words = words.take_while(|word| !matches!(*word, "<" | ">"));
                 assert!(Cli::try_parse_from(words).is_ok(), "{example}");
             }
             let children = command.get_subcommands();

@@ -12,13 +12,14 @@ use crate::client::{Functions, present, request_id};
 use crate::files::inspect::Source;
 use crate::files::{bundle, text};
 use crate::flags::{self, Named, Within};
-use crate::output::{View, warn};
+use crate::output::{View, note, warn};
 use crate::session::Session;
 use crate::stop::Outcome;
 use crate::watch::Waiting;
 
 const REQUIREMENTS_BYTES: usize = 1 << 20;
 const LISTED: &[&str] = &["collection", "name", "kind", "enabled", "inputs", "outputs"];
+const REBUILT: &[&str] = &["collection", "name", "kind", "outputs"];
 const REGISTERED: &[&str] = &["collection", "name", "kind", "change", "outputs"];
 
 #[derive(Subcommand)]
@@ -45,6 +46,7 @@ pub(crate) enum Command {
     #[command(after_help = examples!(
         "fn update --coll shop --name totals --path pipeline.py",
         "fn update --coll shop --name billing --reset-stage",
+        "fn update --coll shop --name totals --path pipeline.py --rebuild --yes",
     ))]
     Update {
         #[command(flatten)]
@@ -52,6 +54,13 @@ pub(crate) enum Command {
         /// The file with its new code
         #[arg(long, value_name = "FILE[::FUNC]")]
         path: Option<Source>,
+        /// Reset state here and downstream, and start those outputs afresh. Without --yes, only
+        /// list what that would reset
+        #[arg(long)]
+        rebuild: bool,
+        /// Confirm --rebuild
+        #[arg(long, requires = "rebuild")]
+        yes: bool,
         #[command(flatten)]
         options: Options,
     },
@@ -111,16 +120,21 @@ impl Command {
         match self {
             Self::Register { collection, path, update, options } => {
                 let mode = if update { RegisterMode::CreateOrUpdate } else { Default::default() };
-                let registered = register(session, collection, &path, &options, mode).await?;
+                let resets = options.resets(false);
+                let registered =
+                    register(session, collection, &path, &options, mode, resets).await?;
                 out.list(&registered, REGISTERED, false)?;
             }
-            Self::Update { which, path: Some(path), options } => {
-                replace_code(session, which, path, &options).await?;
+            Self::Update { which, rebuild: true, yes: false, .. } => {
+                preview_rebuild(session, which).await?;
             }
-            Self::Update { which, path: None, options } => {
+            Self::Update { which, path: Some(path), rebuild, options, .. } => {
+                replace_code(session, which, path, &options, options.resets(rebuild)).await?;
+            }
+            Self::Update { which, path: None, rebuild, options, .. } => {
                 let done = format!("Updated {}.", which.full());
                 let Named { collection, name } = which;
-                let (resets, options) = (Some(options.resets()), Some(options.for_runs()?));
+                let (resets, options) = (Some(options.resets(rebuild)), Some(options.for_runs()?));
                 let request =
                     UpdateFunctionRequest { request_id, collection, name, options, resets };
                 let updated =
@@ -167,6 +181,7 @@ async fn register(
     source: &Source,
     options: &Options,
     mode: RegisterMode,
+    resets: Resets,
 ) -> Result<Vec<Registration>> {
     // Importing the file is the slow part, so all that can refuse quickly goes first.
     let (folder, entry) = source.locate()?;
@@ -180,7 +195,7 @@ async fn register(
         bundle: Some(bundle),
         options: Some(for_runs),
         mode: mode.into(),
-        resets: Some(options.resets()),
+        resets: Some(resets),
     };
     let response = client.call(Functions::register_functions, request).await?;
     response.warnings.iter().for_each(warn);
@@ -192,6 +207,7 @@ async fn replace_code(
     which: Named,
     mut source: Source,
     options: &Options,
+    resets: Resets,
 ) -> Result<()> {
     let full = which.full();
     let function = source.function.get_or_insert(which.name);
@@ -201,13 +217,25 @@ async fn replace_code(
             .fix("A function keeps its Python name. To rename one, delete it and register anew."));
     }
     let mut registered =
-        register(session, which.collection, &source, options, RegisterMode::Update).await?;
+        register(session, which.collection, &source, options, RegisterMode::Update, resets).await?;
     let registration = present(registered.pop())?;
     let done = match registration.change() {
         Change::Unchanged => format!("{full} is unchanged."),
         _ => format!("Updated {full}."),
     };
     session.out.either(done, &registration.view())
+}
+
+async fn preview_rebuild(session: &Session, Named { collection, name }: Named) -> Result<()> {
+    let request = PreviewRebuildRequest { collection, name };
+    let preview = session.connect().await?.call(Functions::preview_rebuild, request).await?;
+    session.out.list(&preview.functions, REBUILT, false)?;
+    preview.warnings.iter().for_each(warn);
+    note(
+        "Nothing has changed. A rebuild would make these functions forget their attributes and NEW \
+        cursors, and start their outputs afresh. Add --yes to do that.",
+    );
+    Ok(())
 }
 
 async fn set_enabled(session: &Session, which: Named, enabled: bool) -> Result<()> {
@@ -219,8 +247,8 @@ async fn set_enabled(session: &Session, which: Named, enabled: bool) -> Result<(
 }
 
 impl Options {
-    fn resets(&self) -> Resets {
-        Resets { stage: self.reset_stage, state: self.reset_state }
+    fn resets(&self, rebuild: bool) -> Resets {
+        Resets { stage: self.reset_stage, state: self.reset_state, rebuild }
     }
 
     fn for_runs(&self) -> Result<RunOptions> {

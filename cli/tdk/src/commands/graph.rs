@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tabletide_common::Result;
 use tabletide_proto::api::trigger_spec::Kind;
-use tabletide_proto::api::{Function, GetGraphRequest};
+use tabletide_proto::api::{Function, GetGraphRequest, OutputMode, OutputSpec};
 
 use crate::client::Functions;
 use crate::flags::Within;
-use crate::output::label;
+use crate::output::{keys, label, modes};
 use crate::session::Session;
 
 #[derive(Args)]
@@ -55,6 +55,11 @@ struct Step {
     triggers: Vec<String>,
     cron: Option<String>,
     outputs: Vec<String>,
+    modes: Value,
+    keys: Value,
+    /// The outputs for people.
+    #[serde(skip)]
+    writes: Vec<String>,
 }
 
 impl From<Function> for Step {
@@ -66,7 +71,7 @@ impl From<Function> for Step {
             Some(Kind::Cron(on)) => (Vec::new(), Some(on.mask)),
             None => (Vec::new(), None),
         };
-        let outputs = spec.outputs.into_iter().chain(spec.action_outputs);
+        let outputs = [spec.outputs, spec.action_outputs].concat();
         Self {
             function: format!("{}/{}", function.collection, spec.name),
             kind,
@@ -74,8 +79,19 @@ impl From<Function> for Step {
             inputs: spec.inputs,
             triggers,
             cron,
-            outputs: outputs.map(|output| output.table).collect(),
+            modes: modes(&outputs),
+            keys: keys(&outputs),
+            writes: outputs.iter().map(with_mode).collect(),
+            outputs: outputs.into_iter().map(|output| output.table).collect(),
         }
+    }
+}
+
+fn with_mode(output: &OutputSpec) -> String {
+    match output.mode() {
+        OutputMode::Unspecified => output.table.clone(),
+        OutputMode::Append => format!("{} (append)", output.table),
+        OutputMode::Merge => format!("{} (merge on {})", output.table, output.keys.join(", ")),
     }
 }
 
@@ -87,7 +103,7 @@ impl Step {
             ("runs on", &self.triggers[..]),
             ("runs at", self.cron.as_slice()),
             ("reads", &self.inputs),
-            ("writes", &self.outputs),
+            ("writes", &self.writes),
         ] {
             if !items.is_empty() {
                 text += &format!("  {verb:<8} {}\n", items.join(", "));

@@ -12,8 +12,10 @@ mod function;
 mod graph;
 mod plan;
 mod server;
+mod sql;
 mod stream;
 mod table;
+mod token;
 
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
@@ -35,6 +37,9 @@ pub(crate) enum Command {
     /// Show the server's release and what it holds
     #[command(after_help = examples!("status -o json"))]
     Status,
+    /// Tokens for other people and programs
+    #[command(subcommand, after_help = examples!("token create --name dashboards --role reader"))]
+    Token(token::Command),
     /// Groups of functions and tables
     #[command(subcommand, after_help = examples!("collection create --name shop"))]
     Collection(collection::Command),
@@ -54,6 +59,12 @@ pub(crate) enum Command {
     /// Tables and their versions
     #[command(subcommand, after_help = examples!("table data --coll shop --name orders"))]
     Table(table::Command),
+    /// Query tables, all at one consistent moment
+    #[command(after_help = examples!(
+        r#"sql "SELECT country, sum(amount) FROM shop.orders GROUP BY country""#,
+        "sql - --at 2031-02-03T04:05:06Z --file report.csv < report.sql",
+    ))]
+    Sql(sql::Command),
     /// Draw the functions and the tables between them
     #[command(after_help = examples!("graph --coll shop", "graph --format dot > graph.dot"))]
     Graph(graph::Command),
@@ -74,12 +85,14 @@ impl Command {
             Self::Login => server::login(session).await?,
             Self::Logout => server::logout(session)?,
             Self::Status => server::status(session).await?,
+            Self::Token(command) => command.run(session).await?,
             Self::Collection(command) => command.run(session).await?,
             Self::Connection(command) => command.run(session).await?,
             Self::Function(command) => command.run(session).await?,
             Self::Stream(command) => command.run(session).await?,
             Self::Plan(command) => command.run(session).await?,
             Self::Table(command) => command.run(session).await?,
+            Self::Sql(command) => command.run(session).await?,
             Self::Graph(command) => command.run(session).await?,
             Self::Worker(command) => command.run(session).await?,
             Self::Completion { shell } => completion(session, shell)?,

@@ -1,23 +1,28 @@
 //! `tdk table`.
 
-use std::fs::Permissions;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-
 use clap::{Args, Subcommand};
-use prost_types::Timestamp;
-use tabletide_common::{Code, Context, Result};
+use tabletide_common::Result;
 use tabletide_proto::api::*;
+use tonic::Streaming;
 
 use crate::client::{Client, Tables, present, request_id};
-use crate::flags::{self, Named, Within};
-use crate::output::{Output, Rows, View, note};
+use crate::flags::{self, At, Named, Within};
+use crate::output::{Output, View, note};
 use crate::session::Session;
-use crate::stop::{Exit, Outcome};
+use crate::stop::Outcome;
+use crate::transfer::{self, RowSource, Target};
 
-const LISTED: &[&str] =
-    &["collection", "name", "writer", "head/version", "head/rows", "head/committed_at"];
+const LISTED: &[&str] = &[
+    "collection",
+    "name",
+    "writer",
+    "mode",
+    "head/version",
+    "head/rows",
+    "bytes_kept",
+    "retention",
+    "head/committed_at",
+];
 const VERSIONS: &[&str] = &["version", "plan", "committed_at", "rows", "bytes", "has_data"];
 const ORIGINS: &[&str] =
     &["depth", "table", "version", "plan", "function", "reads", "source_position"];
@@ -63,6 +68,17 @@ pub(crate) enum Command {
         #[arg(long)]
         downstream: bool,
     },
+    /// Set which versions a table keeps. The others expire in the background
+    #[command(after_help = examples!(
+        "table retain --coll shop --name orders --keep-versions 100 --keep-days 2",
+        "table retain --coll shop --name orders --keep-all",
+    ))]
+    Retain {
+        #[command(flatten)]
+        which: Named,
+        #[command(flatten)]
+        keep: Keep,
+    },
     /// Delete a table that no function writes, with all its versions
     #[command(after_help = examples!("table delete --coll shop --name orders"))]
     Delete(Named),
@@ -77,37 +93,37 @@ pub(crate) struct Pick {
     /// The table, and a version other than the newest: orders, orders@7, orders@HEAD~1
     #[arg(short, long, value_name = "TABLE[@VERSION]")]
     name: String,
-    /// Count HEAD from this time, such as 2031-02-03T04:05:06Z
-    #[arg(long, value_name = "TIME", value_parser = flags::time, conflicts_with = "at_plan")]
-    at: Option<Timestamp>,
-    /// Count HEAD from just after this plan committed
-    #[arg(long, value_name = "ID")]
-    at_plan: Option<String>,
+    #[command(flatten)]
+    at: At,
 }
 
-impl From<Pick> for Option<TableRef> {
-    fn from(Pick { collection, name, at, at_plan }: Pick) -> Self {
-        let kind = at.map(moment::Kind::Time).or(at_plan.map(moment::Kind::Plan));
-        Some(TableRef { collection, name, at: kind.map(|kind| Moment { kind: Some(kind) }) })
+impl From<Pick> for TableRef {
+    fn from(Pick { collection, name, at }: Pick) -> Self {
+        Self { collection, name, at: at.moment() }
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Target {
-    path: PathBuf,
-    format: FileFormat,
+/// Replaces both limits: one that is left out keeps nothing by itself.
+#[derive(Args)]
+#[group(required = true)]
+pub(crate) struct Keep {
+    /// Keep the newest N versions
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    keep_versions: Option<u64>,
+    /// Keep the versions of the last D days, which may be a fraction
+    #[arg(long, value_name = "D", value_parser = flags::days)]
+    keep_days: Option<f64>,
+    /// Keep every version
+    #[arg(long, conflicts_with_all = ["keep_versions", "keep_days"])]
+    keep_all: bool,
+    /// Keep every version of a plain table, and 7 days of an Append or Merge table
+    #[arg(long, conflicts_with_all = ["keep_versions", "keep_days", "keep_all"])]
+    default: bool,
 }
 
-impl Target {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let extension = Path::new(text).extension().unwrap_or_default().to_ascii_lowercase();
-        let format = match extension.to_str() {
-            Some("parquet") => FileFormat::Parquet,
-            Some("csv") => FileFormat::Csv,
-            Some("jsonl" | "ndjson") => FileFormat::JsonLines,
-            _ => return Err("the name must end in .parquet, .csv or .jsonl"),
-        };
-        Ok(Self { path: text.into(), format })
+impl From<Keep> for Option<Retention> {
+    fn from(Keep { keep_versions, keep_days, default, .. }: Keep) -> Self {
+        (!default).then_some(Retention { keep_versions, keep_days })
     }
 }
 
@@ -122,23 +138,32 @@ impl Command {
                 out.list(&list.tables, LISTED, list.more)?;
             }
             Self::Schema(pick) => {
-                let request = GetTableSchemaRequest { table: pick.into() };
+                let request = GetTableSchemaRequest { table: Some(pick.into()) };
                 let schema = client.call(Tables::get_table_schema, request).await?;
                 out.list(&schema.columns, &["name", "type"], false)?;
             }
             Self::Versions(pick) => {
-                let request = ListVersionsRequest { table: pick.into(), max_results };
+                let request = ListVersionsRequest { table: Some(pick.into()), max_results };
                 let list = client.call(Tables::list_versions, request).await?;
                 out.list(&list.versions, VERSIONS, list.more)?;
             }
             Self::Data { pick, len } => {
-                print_rows(&client, out, pick, len.unwrap_or(max_results.into())).await?;
+                print_rows(&client, out, pick.into(), len.unwrap_or(max_results.into())).await?;
             }
-            Self::Download { pick, file } => download(&client, out, pick, &file).await?,
+            Self::Download { pick, file } => download(&client, out, pick.into(), &file).await?,
             Self::Lineage { pick, downstream } => {
-                let request = GetLineageRequest { table: pick.into(), downstream, max_results };
+                let request =
+                    GetLineageRequest { table: Some(pick.into()), downstream, max_results };
                 let lineage = client.call(Tables::get_lineage, request).await?;
                 out.list(&lineage.versions, ORIGINS, lineage.more)?;
+            }
+            Self::Retain { which, keep } => {
+                let (full, Named { collection, name }) = (which.full(), which);
+                let (request_id, retention) = (request_id(), keep.into());
+                let request = RetainVersionsRequest { request_id, collection, name, retention };
+                let table = present(client.call(Tables::retain_versions, request).await?.table)?;
+                let kept = kept(table.retention.unwrap_or_default());
+                out.either(format_args!("{full} keeps {kept}."), &table.view())?;
             }
             Self::Delete(which) => {
                 let (full, Named { collection, name }) = (which.full().to_string(), which);
@@ -154,59 +179,48 @@ impl Command {
     }
 }
 
-/// Rows that are out cannot be taken back, so only the start is retried.
-async fn print_rows(client: &Client, out: &Output, pick: Pick, len: u64) -> Result<()> {
-    let format = FileFormat::JsonLines.into();
-    let request = ReadTableRequest { table: pick.into(), format, max_rows: Some(len) };
-    let mut messages = client.call(Tables::read_table, request).await?;
-    let first = present(client.next(&mut messages).await?)?;
-    let mut rows = Rows::new(out, first.columns.into_iter().map(|column| column.name).collect());
-    while let Some(message) = client.next(&mut messages).await? {
-        rows.feed(&message.data)?;
-        if out.is_closed() {
-            return Ok(());
-        }
+fn kept(retention: Retention) -> String {
+    let versions = retention.keep_versions.map(|count| format!("its newest {count} version(s)"));
+    let days = retention.keep_days.map(|days| format!("the versions of the last {days} day(s)"));
+    let limits: Vec<_> = versions.into_iter().chain(days).collect();
+    if limits.is_empty() { "every version".into() } else { limits.join(" and ") }
+}
+
+impl RowSource for TableRef {
+    type Message = ReadTableResponse;
+
+    async fn open(
+        &self,
+        client: &Client,
+        format: FileFormat,
+        max_rows: Option<u64>,
+    ) -> Result<Streaming<ReadTableResponse>> {
+        let request =
+            ReadTableRequest { table: Some(self.clone()), format: format.into(), max_rows };
+        client.call_once(Tables::read_table, request).await
     }
-    rows.finish()?;
-    let total = present(first.version)?.rows;
-    if total > len {
+
+    fn columns(first: &ReadTableResponse) -> &[Column] {
+        &first.columns
+    }
+
+    fn data(message: &ReadTableResponse) -> &[u8] {
+        &message.data
+    }
+}
+
+async fn print_rows(client: &Client, out: &Output, table: TableRef, len: u64) -> Result<()> {
+    let total = present(transfer::print(client, out, &table, Some(len)).await?.version)?.rows;
+    if total > len && !out.is_closed() {
         note(format_args!("There are more rows: {total} in all. Raise --len."));
     }
     Ok(())
 }
 
-async fn download(client: &Client, out: &Output, pick: Pick, target: &Target) -> Outcome {
-    let request =
-        ReadTableRequest { table: pick.into(), format: target.format.into(), max_rows: None };
-    let saving = client.retrying(async || save(client, request.clone(), &target.path).await);
-    let version = tokio::select! {
-        // The handler is in place before the temporary file, which dropping the download removes.
-        biased;
-        Ok(()) = tokio::signal::ctrl_c() => {
-            return Err(Exit::Interrupted.with(Code::Cancelled.because("nothing was saved")));
-        }
-        version = saving => version?,
-    };
+async fn download(client: &Client, out: &Output, table: TableRef, target: &Target) -> Outcome {
+    let version = present(transfer::download(client, &table, target).await?.version)?;
     let (path, mut view) = (target.path.display(), version.view());
     view["file"] = path.to_string().into();
     let done = format!("Saved the {} rows of version {} as {path}.", version.rows, version.version);
     Ok(out.either(done, &view)?)
-}
-
-async fn save(client: &Client, request: ReadTableRequest, path: &Path) -> Result<Version> {
-    let what = format!("cannot write {}", path.display());
-    let mut draft = tempfile::Builder::new()
-        .prefix(".tdk-download-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(path))
-        .map_err(|error| error.kind())
-        .context(Code::Storage, &what)?;
-    let mut messages = client.call_once(Tables::read_table, request).await?;
-    let first = present(client.next(&mut messages).await?)?;
-    while let Some(message) = client.next(&mut messages).await? {
-        draft.as_file_mut().write_all(&message.data).context(Code::Storage, &what)?;
-    }
-    draft.as_file().sync_all().context(Code::Storage, &what)?;
-    draft.persist(path).map_err(|failed| failed.error).context(Code::Storage, &what)?;
-    present(first.version)
 }

@@ -129,6 +129,16 @@ enum Kind {
 #[derive(Deserialize)]
 struct Output {
     table: String,
+    mode: Mode,
+    keys: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Mode {
+    Replace,
+    Append,
+    Merge,
 }
 
 #[derive(Deserialize)]
@@ -158,11 +168,20 @@ struct BatchRules {
     low_latency: bool,
 }
 
+impl Output {
+    fn into_spec(self) -> api::OutputSpec {
+        let mode = match self.mode {
+            Mode::Replace => api::OutputMode::Unspecified,
+            Mode::Append => api::OutputMode::Append,
+            Mode::Merge => api::OutputMode::Merge,
+        };
+        api::OutputSpec { table: self.table, mode: mode.into(), keys: self.keys }
+    }
+}
+
 impl Declared {
     fn into_spec(self, file: &str) -> FunctionSpec {
-        let outputs = |outputs: Vec<Output>| {
-            outputs.into_iter().map(|Output { table }| api::OutputSpec { table }).collect()
-        };
+        let outputs = |outputs: Vec<Output>| outputs.into_iter().map(Output::into_spec).collect();
         let kind = match self.kind {
             Kind::Transformer => FunctionKind::Transformer,
             Kind::StreamPublisher => FunctionKind::StreamPublisher,

@@ -1,7 +1,7 @@
 //! Reads a small text file however an editor saved it.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use tabletide_common::limits::check_size;
@@ -12,11 +12,19 @@ const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}
 
 /// The text, with `\n` for line ends. Reads no more than it takes to know that `limit` is passed.
 pub(crate) fn read(path: &Path, limit: usize) -> Result<String> {
+    read_from(File::open(path), &path.display().to_string(), limit)
+}
+
+pub(crate) fn read_stdin(limit: usize) -> Result<String> {
+    read_from(Ok(io::stdin()), "standard input", limit)
+}
+
+fn read_from(opened: io::Result<impl Read>, name: &str, limit: usize) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
-        .context(Code::InvalidArgument, format!("cannot read {}", path.display()))?;
-    check_size(&path.display().to_string(), bytes.len(), limit)?;
+    opened
+        .and_then(|source| source.take(limit as u64 + 1).read_to_end(&mut bytes))
+        .context(Code::InvalidArgument, format!("cannot read {name}"))?;
+    check_size(name, bytes.len(), limit)?;
     Ok(normalize(&decode(&bytes)))
 }
 

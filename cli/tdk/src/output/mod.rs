@@ -16,7 +16,7 @@ use serde_json::Value;
 use tabletide_common::{Code, Context, Result};
 
 pub(crate) use self::rows::Rows;
-pub(crate) use self::view::{View, failure_text, label};
+pub(crate) use self::view::{View, failure_text, keys, label, modes};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {

@@ -22,6 +22,25 @@ pub(crate) fn label(proto_name: &str) -> String {
     proto_name.splitn(3, '_').last().unwrap_or_default().to_ascii_lowercase()
 }
 
+fn mode_label(mode: OutputMode) -> &'static str {
+    match mode {
+        OutputMode::Unspecified => "replace",
+        OutputMode::Append => "append",
+        OutputMode::Merge => "merge",
+    }
+}
+
+/// The mode of each output, by table.
+pub(crate) fn modes(outputs: &[OutputSpec]) -> Value {
+    outputs.iter().map(|output| (&output.table, mode_label(output.mode()))).collect()
+}
+
+/// The keys of each output that has some, by table.
+pub(crate) fn keys(outputs: &[OutputSpec]) -> Value {
+    let keyed = outputs.iter().filter(|output| !output.keys.is_empty());
+    keyed.map(|output| (&output.table, output.keys.clone())).collect()
+}
+
 fn embedded(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_else(|_| json!({}))
 }
@@ -73,6 +92,11 @@ views! {
         "streams": worker.streams,
         "connected_at": worker.connected_at.view(),
     });
+    Token: |token| json!({
+        "name": token.name,
+        "role": token.role().as_str_name().trim_start_matches("ROLE_").to_ascii_lowercase(),
+        "created_at": token.created_at.view(),
+    });
     Collection: |collection| json!({
         "name": collection.name,
         "connection": collection.connection.view(),
@@ -88,14 +112,16 @@ views! {
     });
     Function: |function| {
         let spec = function.spec.clone().unwrap_or_default();
-        let outputs = spec.outputs.iter().chain(&spec.action_outputs);
+        let outputs = [&spec.outputs[..], &spec.action_outputs].concat();
         json!({
             "collection": function.collection,
             "name": spec.name,
             "kind": label(spec.kind().as_str_name()),
             "enabled": function.enabled,
             "inputs": spec.inputs,
-            "outputs": outputs.map(|output| &output.table).collect::<Vec<_>>(),
+            "outputs": outputs.iter().map(|output| &output.table).collect::<Vec<_>>(),
+            "modes": modes(&outputs),
+            "keys": keys(&outputs),
             "trigger": spec.trigger.view(),
             "next_tick_at": function.next_tick_at.view(),
             "stream": spec.stream.view(),
@@ -177,9 +203,15 @@ views! {
         "collection": table.collection,
         "name": table.name,
         "writer": table.writer,
+        "mode": mode_label(table.mode()),
+        "keys": table.keys,
         "head": table.head.view(),
+        "oldest_version": table.oldest_version,
+        "bytes_kept": table.bytes_kept,
+        "retention": table.retention.unwrap_or_default().view(),
         "created_at": table.created_at.view(),
     });
+    Retention: |it| json!({"keep_versions": it.keep_versions, "keep_days": it.keep_days});
     Version: |version| json!({
         "version": version.version,
         "plan": version.plan,
