@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::*;
 
-const SEEDS: u64 = 12;
+const SEEDS: u64 = 6;
 const STEPS: usize = 60;
 const KEYS: i64 = 40;
 

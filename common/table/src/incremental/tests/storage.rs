@@ -3,6 +3,8 @@
 use arrow::array::AsArray;
 use arrow::datatypes::UInt64Type;
 use arrow::ipc::reader::FileReader;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
 
 use super::*;
 use crate::write_deleted_positions;
@@ -138,4 +140,39 @@ async fn deleted_rows_are_left_out_for_every_reader() {
     .unwrap();
     let copy = table.store.import("t".into(), &table.folder.root().join("copy")).await.unwrap();
     assert_eq!(table.show(copy).await, "id 0 2");
+}
+
+#[tokio::test]
+async fn every_type_survives_deletion_and_compaction() {
+    let case = "/../../tests/cases/file_sets/every_type/0.parquet";
+    let mut table = Table::keyed(&[]);
+    let copy = table.folder.root().join("copy");
+    std::fs::copy(env!("CARGO_MANIFEST_DIR").to_owned() + case, &copy).unwrap();
+    let mut set = table.store.import("data/every_type".into(), &copy).await.unwrap();
+    for gone in [None, Some(0), Some(1)].repeat(2) {
+        set.files[0].deleted = crate::deleted::encode(&gone.into_iter().collect()).unwrap();
+        table.apply_set(set.clone()).await;
+    }
+    let before = table.rows(table.files().await).await;
+    assert!(table.tidy().await > 0 && before.len() == 8);
+    assert_eq!(table.rows(table.files().await).await, before);
+}
+
+#[tokio::test]
+async fn rows_are_found_and_left_out_across_row_groups() {
+    let mut table = Table::keyed(&["id"]);
+    table.restart(Limits { indexed_rows: 15_000, ..Limits::default() });
+    let path = table.folder.root().join("copy");
+    let rows = batch([("id", ints(0..40_000))]);
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(7000)).build();
+    let file = std::fs::File::create(&path).unwrap();
+    let mut writer = ArrowWriter::try_new(file, rows.schema(), Some(properties)).unwrap();
+    writer.write(&rows).unwrap();
+    writer.close().unwrap();
+    table.apply_set(table.store.import("data/large".into(), &path).await.unwrap()).await;
+
+    let gone = |id: &i64| (6000..15_001).contains(id) || *id > 30_000 && id % 3 == 0;
+    table.apply(changes((0..40_000).filter(gone), "d")).await;
+    let kept = ints((0..40_000).filter(|id| !gone(id)));
+    assert_eq!(table.folder.read(&table.files().await).await.column(0), &kept);
 }
