@@ -128,7 +128,7 @@ impl Store {
         Ok(path)
     }
 
-    /// A file without a name, on the store's disk, since the system's temporary folder may be memory.
+    /// A nameless file, on the store's disk, since the system's temporary folder may be memory.
     pub(crate) fn scratch_file(&self) -> io::Result<File> {
         tempfile::tempfile_in(&self.root)
     }

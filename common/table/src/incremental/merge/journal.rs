@@ -1,7 +1,7 @@
 //! Holds what a frame does to each key, in buckets that are small enough to sort.
 //!
 //! A key's events all go to one bucket, so each bucket can be settled alone. A frame that fits one
-//! bucket stays in memory. A larger one goes to files without a name, which vanish with the process.
+//! bucket stays in memory. A larger one goes to nameless files, which vanish with the process.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};

@@ -68,7 +68,7 @@ async fn every_kept_version_equals_a_map() {
 
 impl World {
     fn new(seed: u64) -> Self {
-        let keys: &[&str] = if seed % 3 == 0 { &["id", "shard"] } else { &["id"] };
+        let keys: &[&str] = if seed.is_multiple_of(3) { &["id", "shard"] } else { &["id"] };
         Self {
             random: StdRng::seed_from_u64(seed),
             table: Table::keyed(keys),
