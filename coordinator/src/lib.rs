@@ -6,6 +6,8 @@ mod cluster;
 mod log;
 mod read;
 mod scheduler;
+#[cfg(test)]
+mod simulation;
 mod spec;
 mod upkeep;
 mod vault;
