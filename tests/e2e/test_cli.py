@@ -151,6 +151,66 @@ def test_every_command_prints_in_every_format(tdk, shop):
     assert tdk.json("stream list") == []
 
 
+INCREMENTAL = """
+    @transformer([], [Append("log"), Merge("state", keys=["n"]), "plain"])
+    def write():
+        return one(1), one(1), one(1)
+
+    @transformer(["log@NEW"], [Append("copy")])
+    def follow(log):
+        return concat(log)
+"""
+
+
+def test_modes_and_keys_are_shown(shop):
+    shop.register(INCREMENTAL)
+    shop.trigger("write")
+
+    for shown in shop.json("fn get -n write"), shop.json("graph")[0]:
+        assert shown["modes"] == {
+            "shop/log": "append",
+            "shop/state": "merge",
+            "shop/plain": "replace",
+        }
+        assert shown["keys"] == {"shop/state": ["n"]}
+    assert "shop/log (append), shop/state (merge on n), shop/plain" in shop.run("graph").stdout
+    [state] = [table for table in shop.json("table list") if table["name"] == "state"]
+    assert (state["mode"], state["keys"], state["head"]["rows"]) == ("merge", ["n"], 1)
+    assert state["bytes_kept"] > 0
+    assert "keep_days=7" in shop.run("table list").stdout
+
+
+def test_retain_replaces_both_limits(shop):
+    shop.register(INCREMENTAL)
+    for flags, versions, days in [
+        ("--keep-versions 3 --keep-days 0.5", 3, 0.5),
+        ("--keep-versions 2", 2, None),
+        ("--keep-all", None, None),
+        ("--default", None, 7),
+    ]:
+        retention = shop.json(f"table retain -n log {flags}")["retention"]
+        assert retention == {"keep_versions": versions, "keep_days": days}
+    assert shop.run("table retain -n plain --default").stdout == "shop/plain keeps every version.\n"
+    for flags in ["", "--keep-versions 0", "--keep-days nan", "--keep-all --keep-days 1"]:
+        shop.error(f"table retain -n log {flags}", status=2)
+
+
+def test_a_rebuild_needs_yes(shop):
+    shop.register(INCREMENTAL)
+    shop.trigger("write")
+
+    preview = shop.run("fn update -n write --rebuild -o json")
+    assert [function["name"] for function in json.loads(preview.stdout)] == ["write", "follow"]
+    assert "--yes" in preview.stderr
+    shop.trigger("write")
+    assert len(shop.rows("log")) == len(shop.rows("copy")) == 2
+
+    shop.run("fn update -n write --rebuild --yes")
+    shop.trigger("write")
+    assert len(shop.rows("log")) == len(shop.rows("copy")) == 1
+    shop.error("fn update -n write --yes", status=2)
+
+
 def test_a_list_is_newest_first_and_says_when_it_is_cut(shop):
     shop.register(CHAIN)
     plans = [shop.trigger("count")["id"] for _ in range(3)]
