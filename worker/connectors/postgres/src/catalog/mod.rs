@@ -1,5 +1,6 @@
 //! Questions to the source's system catalog, over an ordinary connection.
 
+pub(crate) mod attributes;
 pub(crate) mod publication;
 pub(crate) mod server;
 pub(crate) mod slot;

@@ -6,6 +6,7 @@ use tabletide_connector::Position;
 use tokio_postgres::types::Oid;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::drift::Shapes;
 use crate::catalog::table::Table;
 use crate::lsn::Lsn;
 use crate::table_name::TableName;
@@ -29,6 +30,8 @@ pub(super) struct Bookmark {
     snapshot: u64,
     #[prost(message, repeated, tag = "6")]
     tables: Vec<Followed>,
+    #[prost(btree_map = "uint32, message", tag = "7")]
+    pub(super) shapes: Shapes,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -58,7 +61,13 @@ impl System {
 }
 
 impl Bookmark {
-    pub(super) fn new(system: &System, tables: &[Table], lsn: Lsn, snapshot: Lsn) -> Self {
+    pub(super) fn new(
+        system: &System,
+        tables: &[Table],
+        shapes: Shapes,
+        lsn: Lsn,
+        snapshot: Lsn,
+    ) -> Self {
         let followed = |table: &Table| Followed { name_hash: hash(&table.name), oid: table.oid };
         Self {
             format: FORMAT,
@@ -67,6 +76,7 @@ impl Bookmark {
             timeline: system.timeline,
             snapshot: snapshot.0,
             tables: tables.iter().map(followed).collect(),
+            shapes,
         }
     }
 

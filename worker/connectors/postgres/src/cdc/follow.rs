@@ -15,8 +15,9 @@ use tokio_postgres::error::SqlState;
 
 use super::Reader;
 use super::bookmark::{Bookmark, System};
-use super::catch_up::{Target, find_targets};
 use super::changes::Changes;
+use super::drift::Watch;
+use super::lookout::{Finding, look_out};
 use super::outbox::Outbox;
 use super::pgoutput::Message;
 use super::start::{Started, check_log, check_slot, wait_for_slot};
@@ -38,21 +39,22 @@ pub(super) async fn follow(
     feedback: watch::Receiver<Feedback>,
 ) -> Result<()> {
     let mut outbox = Outbox::new(reader.output.clone(), bookmark.clone(), tables.len());
+    let watch = Watch::new(&tables, bookmark.shapes.clone());
     let changes = Changes::new(reader, tables).await?;
     let Session { frames, writer } = take_slot(reader, session, &bookmark).await?;
 
     let requested = Arc::new(Notify::new());
-    let (found, targets) = mpsc::channel(1);
+    let (found, findings) = mpsc::channel(1);
     let sender_timeout = reader.server.sender_timeout;
     let mut tasks = JoinSet::new();
-    tasks.spawn(find_targets(reader.clone(), feedback.clone(), found));
+    tasks.spawn(look_out(reader.clone(), watch, feedback.clone(), found));
     tasks.spawn(
         Status { writer, logged, feedback, requested: requested.clone(), sender_timeout }.run(),
     );
 
     outbox.send_safe().await?;
     let mut stream = Stream { changes, outbox, requested };
-    let Err(failure) = stream.read(frames, targets, SILENCE + sender_timeout).await;
+    let Err(failure) = stream.read(frames, findings, SILENCE + sender_timeout).await;
     if stream.outbox.due().is_some() {
         stream.outbox.send_safe().await?;
     }
@@ -102,7 +104,7 @@ impl Stream<'_> {
     async fn read(
         &mut self,
         mut frames: Frames,
-        mut targets: mpsc::Receiver<Target>,
+        mut findings: mpsc::Receiver<Finding>,
         patience: Duration,
     ) -> Result<Infallible, Failure> {
         loop {
@@ -121,7 +123,7 @@ impl Stream<'_> {
             }
             tokio::select! {
                 filled = frames.fill(patience) => filled?,
-                Some(target) = targets.recv() => self.outbox.add_target(target),
+                Some(finding) = findings.recv() => self.outbox.take_in(finding),
                 Some(()) = OptionFuture::from(self.outbox.due().map(sleep_until)) => {}
             }
         }

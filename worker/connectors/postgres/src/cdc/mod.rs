@@ -11,11 +11,12 @@
 //! position without a word, so that is checked first, and again once we hold the slot.
 
 mod bookmark;
-mod catch_up;
 mod changes;
+mod drift;
 mod follow;
 mod layout;
 mod load;
+mod lookout;
 mod outbox;
 mod pgoutput;
 mod prerequisites;

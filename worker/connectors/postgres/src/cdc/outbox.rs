@@ -12,7 +12,7 @@ use tabletide_connector::{Output, Progress, SafePoint, SourceEvent};
 use tokio::time::Instant;
 
 use super::bookmark::Bookmark;
-use super::catch_up::Target;
+use super::lookout::{Finding, Target};
 use crate::lsn::Lsn;
 use crate::types::Decoder;
 
@@ -88,8 +88,11 @@ impl Outbox {
         self.wants_ack |= wants_reply && self.sent.ack_wanted_at != Some(self.bookmark.lsn());
     }
 
-    pub(super) fn add_target(&mut self, target: Target) {
-        self.targets.push_back(target);
+    pub(super) fn take_in(&mut self, finding: Finding) {
+        match finding {
+            Finding::Target(target) => self.targets.push_back(target),
+            Finding::Shapes(shapes) => self.bookmark.shapes = shapes,
+        }
     }
 
     /// When [`Self::send_safe`] should next be called, if nothing more arrives.

@@ -13,6 +13,7 @@ use tabletide_connector::SourceEvent;
 use tokio::time::{Instant, sleep};
 
 use super::bookmark::{Bookmark, System};
+use super::drift::{Shapes, Watch};
 use super::prerequisites::Survey;
 use super::{Reader, load};
 use crate::catalog::publication::Publication;
@@ -51,11 +52,13 @@ pub(super) async fn begin(
             _ => present_from_new_slot(reader, &mut session, &survey).await?,
         };
         if start != Start::Full {
-            let bookmark = Bookmark::new(&system, &survey.tables, lsn, Lsn::default());
+            let shapes = Watch::new(&survey.tables, Shapes::new()).look(reader).await?;
+            let bookmark = Bookmark::new(&system, &survey.tables, shapes, lsn, Lsn::default());
             return Ok(Started { session, bookmark, tables: survey.tables });
         }
         if let Some(tables) = load::lock(reader, &mut session, &survey.tables).await? {
-            let bookmark = Bookmark::new(&system, &tables, lsn, lsn);
+            let shapes = Watch::new(&tables, Shapes::new()).look(reader).await?;
+            let bookmark = Bookmark::new(&system, &tables, shapes, lsn, lsn);
             load::send(reader, &mut session, &tables, published, &bookmark).await?;
             return Ok(Started { session, bookmark, tables });
         }
@@ -80,7 +83,8 @@ pub(super) async fn resume(
         check_followed(reader, &survey, table, stored)?;
     }
     prepare(reader, &mut session, &survey, Start::Tail).await?;
-    let bookmark = Bookmark::new(&system, &survey.tables, stored.lsn(), stored.snapshot());
+    let shapes = Watch::new(&survey.tables, stored.shapes.clone()).look(reader).await?;
+    let bookmark = Bookmark::new(&system, &survey.tables, shapes, stored.lsn(), stored.snapshot());
     Ok(Started { session, bookmark, tables: survey.tables })
 }
 
