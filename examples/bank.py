@@ -1,15 +1,13 @@
-"""Mirrors pgbench's bank, and audits it at every version. `make demo` runs this.
+"""A live mirror of pgbench's bank, with two aggregates on top. `make demo` runs this.
 
 Each pgbench transaction adds one amount to an account, a teller and a branch. A batch holds whole
-transactions and a plan commits as a whole, so the three totals are equal in every version.
+transactions and a plan commits as a whole, so the three totals are equal at every moment.
 """
 
-from tabsdatak.api import TableFrameSpec, TableFramesSpec, stream_publisher, transformer
+from tabsdatak.api import Merge, TableFrameSpec, TableFramesSpec, stream_publisher, transformer
 from tabsdatak.conn.postgres import PostgresCdcStreamSrc
 from tabsdatak.tableframe import TableFrame
-from tabsdatak.tableframe.functions import col, concat, lit
-
-OP = "@td.cdc.meta.op"
+from tabsdatak.tableframe.functions import col, concat
 
 
 @stream_publisher(
@@ -18,7 +16,11 @@ OP = "@td.cdc.meta.op"
         replication_slot="bank",
         start_from="full",
     ),
-    output_tables=["account_changes", "teller_changes", "branch_changes"],
+    output_tables=[
+        Merge("accounts", keys=["aid"]),
+        Merge("tellers", keys=["tid"]),
+        Merge("branches", keys=["bid"]),
+    ],
     low_latency=True,
     batch_max_secs=0.5,
 )
@@ -28,31 +30,10 @@ def feed(
     return concat(accounts), concat(tellers), concat(branches)
 
 
-@transformer(
-    input_tables=[
-        "accounts",
-        "account_changes@NEW",
-        "tellers",
-        "teller_changes@NEW",
-        "branches",
-        "branch_changes@NEW",
-    ],
-    output_tables=["accounts", "tellers", "branches"],
-)
-def mirror(
-    accounts: TableFrameSpec,
-    account_changes: TableFramesSpec,
-    tellers: TableFrameSpec,
-    teller_changes: TableFramesSpec,
-    branches: TableFrameSpec,
-    branch_changes: TableFramesSpec,
-) -> tuple[TableFrameSpec, TableFrameSpec, TableFrameSpec]:
-    """Apply the changes not yet seen to this function's own last outputs."""
-    return (
-        apply(accounts, account_changes, key="aid", balance="abalance"),
-        apply(tellers, teller_changes, key="tid", balance="tbalance"),
-        apply(branches, branch_changes, key="bid", balance="bbalance"),
-    )
+@transformer(input_tables=["accounts"], output_tables=["overdrafts"])
+def find_overdrafts(accounts: TableFrame) -> TableFrameSpec:
+    overdrawn = accounts.filter(col("abalance") < 0)
+    return overdrawn.group_by("bid").agg(accounts=col("aid").count(), owed=-col("abalance").sum())
 
 
 @transformer(input_tables=["accounts", "tellers", "branches"], output_tables=["totals"])
@@ -63,16 +44,3 @@ def audit(accounts: TableFrame, tellers: TableFrame, branches: TableFrame) -> Ta
         branches.select(branches=col("bbalance").sum()),
     ]
     return concat(totals, how="horizontal")
-
-
-def apply(
-    table: TableFrameSpec, changes: TableFramesSpec, key: str, balance: str
-) -> TableFrameSpec:
-    """The key and balance of each row of `table` after `changes`, which are in commit order."""
-    before = [] if table is None else [table.with_columns(lit("i").alias(OP))]
-    rows = concat([frame.select(key, balance, OP) for frame in [*before, *changes]])
-    if rows is None:
-        return None
-    since_last_truncate = (col(OP) == "t").cum_sum(reverse=True) == 0
-    latest = rows.filter(since_last_truncate).unique(key, keep="last")
-    return latest.filter(col(OP) != "d").drop(OP)

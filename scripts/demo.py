@@ -1,4 +1,4 @@
-"""Streams a Postgres under pgbench's load through examples/bank.py, and checks the result."""
+"""Mirrors a Postgres under pgbench's load with examples/bank.py, queries it, and checks it."""
 
 import shutil
 import signal
@@ -12,6 +12,15 @@ PIPELINE = Path(__file__).resolve().parents[1] / "examples" / "bank.py"
 TRANSACTIONS_PER_SECOND = 500
 VERSIONS_SHOWN = 15
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+RICHEST = "SELECT aid, abalance FROM bank.accounts ORDER BY abalance DESC LIMIT 3"
+TOTALS = """
+    SELECT 'accounts' AS mirror, sum(abalance) AS total FROM bank.accounts
+    UNION ALL SELECT 'tellers' AS mirror, sum(tbalance) AS total FROM bank.tellers
+    UNION ALL SELECT 'branches' AS mirror, sum(bbalance) AS total FROM bank.branches"""
+OVERDRAFTS = "SELECT bid, accounts, owed FROM bank.overdrafts ORDER BY bid"
+OVERDRAFTS_AT_SOURCE = """
+    SELECT bid, count(*), -sum(abalance) FROM pgbench_accounts WHERE abalance < 0
+    GROUP BY bid ORDER BY bid"""
 
 
 def main():
@@ -35,16 +44,20 @@ def main():
             show(tdk, "fn register --coll bank --path bank.py")
             show(tdk, "graph")
             watch_versions(bank)
+            print("\npgbench is still running, and a query sees all tables at one moment.")
+            show(tdk, "sql", TOTALS)
+            show(tdk, "sql", RICHEST)
         print(f"\npgbench has stopped, after {pgbench.transactions(db):,} transactions.")
         show(tdk, "stream wait --coll bank --name feed --timeout 60")
+        show(tdk, "sql", OVERDRAFTS)
         show(tdk, "table list --coll bank")
         check(bank, db)
     print("Both servers are stopped, and their data is removed.")
 
 
-def show(tdk, command):
-    print(f"\n$ tdk {command}")
-    print(tdk.run(command).stdout, end="")
+def show(tdk, command, *texts):
+    print(f"\n$ tdk {command}", *(f'"{text}"' for text in texts))
+    print(tdk.run(command, *texts).stdout, end="")
 
 
 def watch_versions(bank):
@@ -68,8 +81,12 @@ def check(bank, db):
     print("\nChecking against the database:")
     for name, (key, _) in pgbench.TABLES.items():
         mirrored = bank.read(name).sort(key).rows()
-        same = mirrored == pgbench.balances(db, name)
-        require(same, f"bank/{name} has the balances of pgbench_{name} (rows: {len(mirrored):,})")
+        same = mirrored == db.rows(f"SELECT * FROM pgbench_{name} ORDER BY {key}")
+        require(same, f"bank/{name} equals pgbench_{name} (rows: {len(mirrored):,})")
+    overdrafts = [tuple(row.values()) for row in bank.tdk.json("sql", OVERDRAFTS)]
+    require(
+        overdrafts == db.rows(OVERDRAFTS_AT_SOURCE), "bank/overdrafts is what Postgres computes"
+    )
     totals = bank.changes("totals").rows()
     balanced = all(accounts == tellers == branches for accounts, tellers, branches in totals)
     require(balanced, f"the three totals are equal in each of {len(totals)} versions")

@@ -9,7 +9,7 @@ import pytest
 from e2e.common import OFTEN_CHECKPOINTED, batches, insert, numbers, statuses
 from harness import pgbench, replay, until, wait_until_gone
 
-BANK = Path(__file__).parents[2] / "examples" / "bank.py"
+BANK = Path(__file__).parent / "pipelines" / "bank_changes.py"
 CHANGES = {"accounts": "account_changes", "tellers": "teller_changes", "branches": "branch_changes"}
 TX = "@td.cdc.meta.tx"
 HOLD_BATCHES = {"TDK_FAILPOINTS": "before-batch-ready=pause"}

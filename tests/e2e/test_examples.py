@@ -69,7 +69,8 @@ def test_the_demo_checks_its_result_and_cleans_up():
     with demo() as process:
         output, _ = process.communicate()
     assert process.returncode == 0, output
-    assert "ok  bank/accounts has the balances of pgbench_accounts (rows: 100,000)" in output
+    assert "ok  bank/accounts equals pgbench_accounts (rows: 100,000)" in output
+    assert "ok  bank/overdrafts is what Postgres computes" in output
     assert "ok  the three totals are equal" in output
 
 
