@@ -21,6 +21,8 @@ SUPERUSER = "postgres"
 SETTINGS = {
     "listen_addresses": "127.0.0.1",
     "wal_level": "logical",
+    # The default from Postgres 14 on.
+    "password_encryption": "scram-sha-256",
     "max_replication_slots": 20,
     "max_wal_senders": 20,
     # Only processes crash in these tests, never the machine.
