@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 .NOTPARALLEL:
 
 help:
-	@echo "make demo       stream a live Postgres into versioned tables, and check the result"
+	@echo "make demo       mirror a live Postgres, query the mirror, and check it"
 	@echo "make test       lint, then run every test (ARGS='-k cron' goes to pytest)"
 	@echo "make test-full  the same, with the big cases at their full size"
 	@echo "make bench      time each workload beside its limit (ONLY=w1 picks one)"
@@ -23,6 +23,7 @@ test-full: lint unit-rust install-dev
 	$(BIN)/pytest --full --timeout 3600 $(ARGS)
 
 bench: install-release
+	@scripts/setup $(VENV) bench
 	PYTHONPATH=tests $(BIN)/python -m bench $(ONLY) $(ARGS)
 
 lint: setup

@@ -5,14 +5,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import backlog, chain, full_load, large_filter, latency, many_steps
+from bench import aged_scan, backlog, chain, full_load, large_filter, latency, many_steps, upsert
 from bench.measure import Bench, table
 
 WORKLOADS = {
     "w1": backlog.many_transactions,
+    "w1-merge": backlog.into_merge,
     "w2": full_load.measure,
     "w3": chain.one_bundle,
     "w3-bundles": chain.ten_bundles,
+    "w4": upsert.measure,
+    "scan": aged_scan.measure,
     "latency": latency.measure,
     "transaction": backlog.one_transaction,
     "steps": many_steps.measure,

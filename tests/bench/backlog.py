@@ -1,21 +1,23 @@
-"""`w1` and `transaction`: catching up with a backlog of changes.
+"""`w1`, `w1-merge` and `transaction`: catching up with a backlog of changes.
 
 Each run has a server and a slot of its own. All streams are registered while the table is empty,
 and disabled. Then the backlog is written, once.
 
 - `w1`: 1,000 transactions, each of 700 inserts, 200 updates and 100 deletes. The limit is
   `pg_recvlogical` reading the same pgoutput messages to /dev/null, from a copy of a slot.
+- `w1-merge`: the same backlog and limit, into a `Merge` output, which must then equal the source.
 - `transaction`: one transaction that inserts 10 million rows. Only memory has a target.
 
 The time runs from the start of `tdk stream enable` to the end of `tdk stream wait`: connecting,
-decoding, writing and syncing Parquet, the function's run and the commit. Memory is the `VmHWM` of
-`tdkserver`, without its Python runners, in the run where that was highest.
+decoding, writing and syncing Parquet, the function's run, any merge, and the commit. Memory is the
+`VmHWM` of `tdkserver`, without its Python runners, in the run where that was highest.
 """
 
 from contextlib import ExitStack, contextmanager
 
 from bench import orders
 from bench.measure import memory_figure, progress, seconds
+from harness.tables import Code
 
 MIXED_TRANSACTIONS = """
 DO $$ BEGIN FOR t IN 0..{count} - 1 LOOP
@@ -29,19 +31,35 @@ END LOOP; END $$
 
 
 def many_transactions(bench):
-    count = bench.scaled(1000)
-    changes = count * 1000
     with orders.database() as db, disabled_streams(bench, db) as shops:
-        db.execute(
-            "CREATE PUBLICATION pub FOR TABLE orders",
-            "SELECT pg_create_logical_replication_slot('base', 'pgoutput')",
-            MIXED_TRANSACTIONS.format(count=count),
-            "CHECKPOINT",
-        )
-        end = db.value("SELECT pg_current_wal_lsn()::text")
-        unused = iter(shops)
-        times = bench.alternate(lambda: receive(db, end), lambda: catch_up(next(unused), changes))
-        return [times.figure(f"a backlog of {changes:,} changes", 1.15), peak_memory(shops)]
+        return race(bench, db, shops, rows_per_transaction=1000, target=1.15)
+
+
+def into_merge(bench):
+    output = Code('Merge("orders", keys=["id"])')
+    with orders.database() as db, disabled_streams(bench, db, output) as shops:
+        figures = race(bench, db, shops, rows_per_transaction=600, target=1.3)
+        sums = "count(*) AS n, sum(id) AS ids, sum(amount) AS amount"
+        expected = db.rows(f"SELECT {sums} FROM orders")
+        for shop in shops:
+            assert shop.read("orders").sql(f"SELECT {sums} FROM self").rows() == expected
+        return figures
+
+
+def race(bench, db, shops, rows_per_transaction, target):
+    """Write the backlog, and time each stream's catching up beside `pg_recvlogical`."""
+    count = bench.scaled(1000)
+    db.execute(
+        "CREATE PUBLICATION pub FOR TABLE orders",
+        "SELECT pg_create_logical_replication_slot('base', 'pgoutput')",
+        MIXED_TRANSACTIONS.format(count=count),
+        "CHECKPOINT",
+    )
+    end = db.value("SELECT pg_current_wal_lsn()::text")
+    unused = iter(shops)
+    rows = count * rows_per_transaction
+    times = bench.alternate(lambda: receive(db, end), lambda: catch_up(next(unused), rows))
+    return [times.figure(f"a backlog of {count * 1000:,} changes", target), peak_memory(shops)]
 
 
 def one_transaction(bench):
@@ -54,18 +72,18 @@ def one_transaction(bench):
 
 
 @contextmanager
-def disabled_streams(bench, db):
+def disabled_streams(bench, db, output="orders"):
     with ExitStack() as servers:
         shops = []
         for run in range(bench.runs):
             tdk = servers.enter_context(bench.tdk(f"server{run}"))
-            shops.append(orders.publish(tdk, db, slot=f"feed{run}"))
+            shops.append(orders.publish(tdk, db, slot=f"feed{run}", output=output))
             shops[-1].run("stream disable --name feed")
         yield shops
 
 
-def catch_up(shop, changes):
-    elapsed = orders.timed_stream(shop, "stream enable", changes)
+def catch_up(shop, rows):
+    elapsed = orders.timed_stream(shop, "stream enable", rows)
     shop.run("stream disable --name feed")
     return elapsed
 

@@ -35,10 +35,10 @@ def database():
         yield db
 
 
-def publish(tdk, db, slot="feed", rules=ONE_BATCH):
+def publish(tdk, db, slot="feed", rules=ONE_BATCH, output="orders"):
     """A collection whose stream `feed` returns its changes untouched, and has run once."""
     shop = tdk.collection("shop", db)
-    shop.publish(["public.orders"], replication_slot=slot, rules=rules)
+    shop.publish(["public.orders"], outputs=[output], replication_slot=slot, rules=rules)
     shop.wait(timeout=PATIENCE_SECS)
     return shop
 

@@ -1,4 +1,7 @@
-"""The benchmarks still run, and their own checks hold. Their times mean nothing at this size."""
+"""The benchmarks still run, and their own checks hold. Their times mean nothing at this size.
+
+`w4` is left out, as it needs `deltalake`, which only `make bench` installs.
+"""
 
 import os
 import subprocess
@@ -9,7 +12,19 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    "workload", ["w1", "w2", "w3", "w3-bundles", "latency", "transaction", "steps", "filter"]
+    "workload",
+    [
+        "w1",
+        "w1-merge",
+        "w2",
+        "w3",
+        "w3-bundles",
+        "scan",
+        "latency",
+        "transaction",
+        "steps",
+        "filter",
+    ],
 )
 def test_a_workload_runs_at_a_tiny_scale(workload, tmp_path):
     ran = subprocess.run(
