@@ -25,7 +25,7 @@ use super::status::Status;
 use crate::catalog::slot::Slot;
 use crate::failure::Failure;
 use crate::lsn::Lsn;
-use crate::wire::{Frames, Session};
+use crate::wire::{Flow, Frames, Session};
 
 /// A server that is busy decoding answers within half of `wal_sender_timeout`. It gets all of
 /// that, and this besides.
@@ -122,7 +122,7 @@ impl Stream<'_> {
                 self.outbox.send_safe().await?;
             }
             tokio::select! {
-                filled = frames.fill(patience) => filled?,
+                filled = frames.fill(Flow::Unbuffered, patience) => filled?,
                 Some(finding) = findings.recv() => self.outbox.take_in(finding),
                 Some(()) = OptionFuture::from(self.outbox.due().map(sleep_until)) => {}
             }

@@ -18,7 +18,7 @@ use super::layout::Layout;
 use crate::catalog::table::{Table, with_parts};
 use crate::failure::unexpected;
 use crate::types::{Decoder, Kind, Types};
-use crate::wire::{Cursor, PATIENCE, Session};
+use crate::wire::{Cursor, Flow, PATIENCE, Session};
 
 /// The signature, no flags and no extension. It comes in one message with the first row.
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -122,7 +122,7 @@ async fn copy(
                 reader.output.send(SourceEvent::Partial(buffer.take_open()?)).await?;
             }
         }
-        session.frames.fill(PATIENCE).await?;
+        session.frames.fill(Flow::Buffered, PATIENCE).await?;
     }
 }
 

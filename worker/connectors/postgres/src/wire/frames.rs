@@ -2,7 +2,9 @@
 //!
 //! Postgres writes each change to the socket on its own. A reader that waits on the socket is woken
 //! for every one, and both sides then spend their time in the kernel. So after a read that found
-//! little, the next one waits a moment and takes all that has gathered.
+//! little, the next one waits a moment and takes all that has gathered. During a backlog it
+//! waits longer: a socket that is not read stops acknowledging at once, so the server's kernel joins
+//! its small writes into few packets, and sending costs it far less.
 
 use std::io;
 use std::time::Duration;
@@ -20,7 +22,19 @@ const HEADER_BYTES: usize = 5;
 /// The largest row. It is held whole, and once more when decoded.
 const MAX_FRAME_BYTES: usize = 512 << 20;
 const READ_BYTES: usize = 512 << 10;
-const PAUSE: Duration = Duration::from_millis(1);
+const SHORT_PAUSE: Duration = Duration::from_millis(1);
+/// A read of this much after a short pause means that a backlog is flowing.
+const BACKLOG_BYTES: usize = 8 << 10;
+const BACKLOG_PAUSE: Duration = Duration::from_millis(20);
+
+/// How the server writes a long flow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    /// Many rows at a time, as in a `COPY`.
+    Buffered,
+    /// Each change on its own, as in replication.
+    Unbuffered,
+}
 
 pub(crate) struct Frame<'a> {
     pub(crate) tag: u8,
@@ -56,12 +70,15 @@ impl<R: AsyncRead + Unpin> Frames<R> {
     }
 
     /// Waits for more bytes of a long flow. Nothing is lost if the future is dropped.
-    pub(crate) async fn fill(&mut self, patience: Duration) -> Result<(), Failure> {
+    pub(crate) async fn fill(&mut self, flow: Flow, patience: Duration) -> Result<(), Failure> {
         if let Some(moment) = self.pause_until {
             sleep_until(moment).await;
         }
         let count = self.read(patience).await?;
-        self.pause_until = (count < READ_BYTES / 2).then(|| Instant::now() + PAUSE);
+        let is_backlog = flow == Flow::Unbuffered && count >= BACKLOG_BYTES;
+        let pause = if is_backlog { BACKLOG_PAUSE } else { SHORT_PAUSE };
+        let is_drained = count < if is_backlog { READ_BYTES } else { READ_BYTES / 2 };
+        self.pause_until = is_drained.then(|| Instant::now() + pause);
         Ok(())
     }
 
@@ -158,7 +175,8 @@ mod tests {
         assert!(first_error(b"E\0\0\0\x10C28P01\0Mno\0\0").await.is(&SqlState::INVALID_PASSWORD));
 
         let (_server, client) = tokio::io::duplex(1);
-        let silence = Frames::new(client).fill(Duration::from_millis(1)).await.unwrap_err();
+        let silence =
+            Frames::new(client).fill(Flow::Buffered, Duration::from_millis(1)).await.unwrap_err();
         assert!(silence.error.cause.contains("has sent nothing"));
     }
 }
