@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use prost::Message;
@@ -12,12 +13,32 @@ use tempfile::TempDir;
 
 pub(crate) struct Scratch {
     root: PathBuf,
+    /// Making and removing a folder for each small run would be a good part of its cost.
+    spare_folders: Mutex<Vec<TempDir>>,
+}
+
+/// An empty folder for one job. What is left in it is removed when it is dropped.
+pub(crate) struct Folder<'a> {
+    scratch: &'a Scratch,
+    /// Taken only by `drop`.
+    folder: Option<TempDir>,
+    pub path: PathBuf,
+    /// Set once no process can write to it any more. A runner that is being killed still might.
+    pub reusable: bool,
+}
+
+impl Drop for Folder<'_> {
+    fn drop(&mut self) {
+        if self.reusable && fs::read_dir(&self.path).is_ok_and(|mut left| left.next().is_none()) {
+            self.scratch.spare_folders().extend(self.folder.take());
+        }
+    }
 }
 
 impl Scratch {
     /// Clears what an earlier process left, but for environments, which are slow to build.
     pub(crate) fn open(root: PathBuf) -> Result<Self> {
-        let scratch = Self { root };
+        let scratch = Self { root, spare_folders: Mutex::default() };
         for folder in [scratch.bundles(), scratch.runs()] {
             let cleared = if folder.exists() { fs::remove_dir_all(&folder) } else { Ok(()) };
             let made = cleared.and_then(|()| fs::create_dir_all(&folder));
@@ -30,8 +51,22 @@ impl Scratch {
         self.root.join("environments")
     }
 
-    /// An empty folder that is removed when dropped.
-    pub(crate) fn temporary(&self) -> Result<TempDir> {
+    pub(crate) fn folder(&self) -> Result<Folder<'_>> {
+        let spare = self.spare_folders().pop();
+        let folder = spare.map_or_else(|| self.temporary(), Ok)?;
+        Ok(Folder {
+            scratch: self,
+            path: folder.path().to_owned(),
+            folder: Some(folder),
+            reusable: false,
+        })
+    }
+
+    fn spare_folders(&self) -> MutexGuard<'_, Vec<TempDir>> {
+        self.spare_folders.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn temporary(&self) -> Result<TempDir> {
         TempDir::new_in(self.runs()).context(Code::Storage, "cannot make a scratch folder")
     }
 

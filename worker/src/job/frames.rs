@@ -7,15 +7,15 @@ use tabletide_proto::stored::FileSet;
 use tabletide_proto::worker::frame::Rows;
 use tabletide_proto::worker::{Frame, Preface};
 use tabletide_table::{Store, schema_base64, write_deleted_positions};
-use tempfile::TempDir;
 
 use crate::Shared;
 use crate::runner::protocol;
+use crate::scratch::Folder;
 
 /// The frames of one job, and a folder that lasts as long as it.
 pub(super) struct Frames<'a> {
     store: &'a Store,
-    folder: TempDir,
+    folder: Folder<'a>,
     lent: usize,
 }
 
@@ -27,12 +27,12 @@ pub(super) struct Lent {
 
 impl<'a> Frames<'a> {
     pub(super) fn new(shared: &'a Shared) -> Result<Self> {
-        Ok(Self { store: &shared.store, folder: shared.scratch.temporary()?, lent: 0 })
+        Ok(Self { store: &shared.store, folder: shared.scratch.folder()?, lent: 0 })
     }
 
     /// Where the runner writes.
     pub(super) fn output_dir(&self) -> &Path {
-        self.folder.path()
+        &self.folder.path
     }
 
     /// `None` stands for Python's.
@@ -51,7 +51,7 @@ impl<'a> Frames<'a> {
         let mut deleted = None;
         if stored.files.iter().any(|file| file.deleted.is_some()) {
             let (set, file) =
-                (stored.clone(), self.folder.path().join(format!("deleted-{}.arrow", self.lent)));
+                (stored.clone(), self.folder.path.join(format!("deleted-{}.arrow", self.lent)));
             let write = move || Ok(write_deleted_positions(&set, &file)?.then_some(file));
             deleted = tokio::task::spawn_blocking(write)
                 .await
@@ -64,6 +64,11 @@ impl<'a> Frames<'a> {
         });
         let local = protocol::FileSet { schema: schema_base64(&stored), files, deleted, preface };
         Ok(Some(Lent { local, stored }))
+    }
+
+    /// Says that the runner has replied, and so has done with the folder.
+    pub(super) fn runner_is_done(&mut self) {
+        self.folder.reusable = true;
     }
 
     /// Moves a file that the runner wrote into the store, under a name that starts with `prefix`.

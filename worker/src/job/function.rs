@@ -56,6 +56,7 @@ async fn execute(shared: &Shared, job: &RunJob, log: &LogFile) -> Result<RunFini
         inputs.push(lent);
     }
     let returned = call(shared, job, &frames, &inputs, log).await?;
+    frames.runner_is_done();
 
     let (frames, inputs) = (&frames, &inputs);
     let outputs = job.outputs.iter().zip(returned.outputs).enumerate();
@@ -149,7 +150,7 @@ async fn write(
     Ok(Written {
         returned: changed.returned,
         contents: Some(changed.contents),
-        bytes: changed.written_bytes,
+        bytes: changed.written_bytes + changed.adopted_bytes,
     })
 }
 

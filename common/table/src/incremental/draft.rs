@@ -48,6 +48,8 @@ impl Draft {
             rewrites: Vec::new(),
             manifest: manifest::save(job, self.parent.as_ref(), self.files)?,
         };
-        Ok(Changed { returned, contents, written_bytes: job.written_bytes() })
+        let adopted = returned.files.iter().filter(|file| !job.wrote(file));
+        let adopted_bytes = adopted.map(|file| file.bytes).sum();
+        Ok(Changed { returned, contents, written_bytes: job.written_bytes(), adopted_bytes })
     }
 }

@@ -9,13 +9,15 @@ use bytes::Bytes;
 use prost::Message;
 use roaring::RoaringBitmap;
 use tabletide_common::{Code, Context, Result};
-use tabletide_proto::stored::{FileSet, ObjectRef};
+use tabletide_proto::stored::{DataFile, FileSet, ObjectRef};
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Entry, Limits, Shared};
 use crate::reader::Reader;
 use crate::{Part, Store, blocking};
+
+const PART_NAME: &str = "rows-";
 
 pub(super) struct Job {
     pub(super) store: Store,
@@ -59,6 +61,10 @@ impl Job {
         self.written_bytes.get()
     }
 
+    pub(super) fn wrote(&self, file: &DataFile) -> bool {
+        file.path.strip_prefix(&self.prefix).is_some_and(|name| name.starts_with(PART_NAME))
+    }
+
     /// Unique, since the prefix is.
     pub(super) fn new_id(&self) -> u64 {
         xxh3_64(format!("{}/{}", self.prefix, self.next_number()).as_bytes())
@@ -79,7 +85,7 @@ impl Job {
     }
 
     pub(super) fn put_part(&self, part: Part) -> Result<FileSet> {
-        let path = format!("{}rows-{}.parquet", self.prefix, self.next_number());
+        let path = format!("{}{PART_NAME}{}.parquet", self.prefix, self.next_number());
         let set = self.wait(self.store.put_part(path, part))?;
         self.written_bytes.update(|bytes| bytes + set.bytes());
         Ok(set)

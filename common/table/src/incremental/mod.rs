@@ -55,6 +55,8 @@ pub struct Changed {
     pub contents: Contents,
     /// Of the data files that were written, as opposed to adopted.
     pub written_bytes: u64,
+    /// Of the files of `returned` that were adopted.
+    pub adopted_bytes: u64,
 }
 
 #[derive(Debug)]
