@@ -1,6 +1,7 @@
 //! The actor that owns the scheduler, and with it the catalog. It routes; it never waits on I/O.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::prelude::{
     Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
@@ -15,6 +16,9 @@ use crate::scheduler::Scheduler;
 
 /// An actix mailbox's own bound does not hold across clones of its address.
 const CALLS_IN_FLIGHT: usize = 1024;
+
+/// Deadlines are by the wall clock, which runs on while a sleeping laptop's timers do not.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 struct CoordinatorActor {
     scheduler: Scheduler,
@@ -54,10 +58,10 @@ impl Handler<Mail> for CoordinatorActor {
     fn handle(&mut self, mail: Mail, context: &mut Context<Self>) {
         match mail {
             Mail::Call(call) => call(&mut self.scheduler),
-            Mail::Watch(mut watcher) => {
-                if !watcher(&self.scheduler) {
-                    self.watchers.push(watcher);
-                }
+            Mail::Watch(watcher) => {
+                self.watchers.push(watcher);
+                // All of them, so that abandoned ones do not pile up while nothing changes.
+                self.watchers.retain_mut(|watcher| !watcher(&self.scheduler));
             }
         }
         if self.scheduler.is_unsettled() {
@@ -91,10 +95,13 @@ impl CoordinatorActor {
             context.cancel_future(timer);
         }
         self.timer = deadline.map(|deadline| {
-            let timer = context.run_later(deadline.since(Timestamp::now()), |actor, context| {
-                actor.timer = None;
-                actor.settle(context);
-            });
+            let timer = context.run_later(
+                deadline.since(Timestamp::now()).min(LONGEST_SLEEP),
+                |actor, context| {
+                    actor.timer = None;
+                    actor.settle(context);
+                },
+            );
             (deadline, timer)
         });
     }

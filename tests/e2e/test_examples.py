@@ -1,6 +1,8 @@
 """The programs in examples/ and the demo run as they are."""
 
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from harness import OP, Collection
+from harness.client import connection_file
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -81,3 +84,20 @@ def test_the_demo_cleans_up_after_ctrl_c():
         output, _ = process.communicate()
     assert process.returncode == 128 + signal.SIGINT, output
     assert "Traceback" not in output
+
+
+def test_the_readme_runs_as_written(tdk, db):
+    db.execute(
+        "CREATE TABLE orders (id int PRIMARY KEY, country text, amount int)",
+        "INSERT INTO orders VALUES (1, 'ES', 2), (2, 'ES', 3)",
+    )
+    readme = (ROOT / "README.md").read_text()
+    tdk.write("shop.py", re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
+    template, *commands = (
+        shlex.split(line, comments=True) for line in re.findall(r"^tdk (.*)", readme, re.MULTILINE)
+    )
+    assert "uri:" in tdk.run("", *template[: template.index(">")]).stdout
+    tdk.write("shop.yaml", connection_file(db.uri, db.user, db.password))
+    for command in commands:
+        printed = tdk.json("", *command)
+    assert printed == [{"country": "ES", "amount": 5}]

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use arrow_flight::encode::{DictionaryHandling, FlightDataEncoderBuilder};
 use arrow_flight::flight_descriptor::DescriptorType;
 use arrow_flight::flight_service_server::FlightService;
@@ -15,7 +17,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tabletide_common::{Code, Context, Name, Result};
 use tabletide_proto::api::TableRef;
 use tabletide_proto::stored::Version;
-use tabletide_table::arrow_schema;
+use tabletide_table::{arrow_schema, scan};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::pick::Picked;
@@ -48,22 +50,12 @@ impl FlightService for Flight {
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
         let ticket = text("ticket", &request.into_inner().ticket)?;
-        let (rows, answer) = if ticket.starts_with(ANSWER_PREFIX) {
-            let answer = lock(&self.answers).get(&ticket).cloned().ok_or_else(|| {
-                Code::NotFound
-                    .because("the query's result is no longer kept")
-                    .fix("Call GetFlightInfo again.")
-            })?;
-            (answer.rows.clone(), Some(answer))
-        } else {
-            (self.api.files(self.pick(&ticket).await?.with_data()?.1).await?, None)
-        };
-        let (schema, batches) = tabletide_table::scan(self.api.store.clone(), rows)?;
+        let (schema, batches) = self.rows_for(&ticket).await?;
         let data = FlightDataEncoderBuilder::new()
             .with_dictionary_handling(DictionaryHandling::Resend)
             .with_schema(schema)
             .build(batches.map_err(|error| Status::from(error).into()));
-        Ok(Response::new(keeping(answer, data).err_into().boxed()))
+        Ok(Response::new(data.err_into().boxed()))
     }
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
@@ -130,6 +122,25 @@ impl FlightService for Flight {
 impl Flight {
     pub(super) fn new(api: Api) -> Self {
         Self { api, answers: Arc::default() }
+    }
+
+    async fn rows_for(
+        &self,
+        ticket: &str,
+    ) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
+        let store = self.api.store.clone();
+        if ticket.starts_with(ANSWER_PREFIX) {
+            let answer = lock(&self.answers).get(ticket).cloned().ok_or_else(|| {
+                Code::NotFound
+                    .because("the query's result is no longer kept")
+                    .fix("Call GetFlightInfo again.")
+            })?;
+            let (schema, batches) = scan(store, answer.rows.clone())?;
+            return Ok((schema, keeping(answer, batches).boxed()));
+        }
+        let picked = self.pick(ticket).await?;
+        let (schema, batches) = scan(store, self.api.files(picked.with_data()?.1).await?)?;
+        Ok((schema, self.api.guarded(&picked, batches)))
     }
 
     async fn pick(&self, reference: &str) -> Result<Picked> {

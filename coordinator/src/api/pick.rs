@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use tabletide_catalog::TableHistory;
 use tabletide_common::selector::{Point, Selector, parse_reference};
 use tabletide_common::{Code, Error, Name, Result, Timestamp};
 use tabletide_proto::api::{Moment, TableRef, moment};
-use tabletide_proto::stored::{self, FileSet, Mark};
+use tabletide_proto::stored::{self, FileSet, Mark, VersionRef};
 use tabletide_proto::worker::frame::Rows;
 
 use super::Api;
@@ -76,6 +77,40 @@ impl Api {
         Ok(picked)
     }
 
+    /// `rows` of a picked version, with a failure put down to expiry if that is its cause.
+    pub(super) fn guarded<T: Send + 'static>(
+        &self,
+        picked: &Picked,
+        rows: BoxStream<'static, Result<T>>,
+    ) -> BoxStream<'static, Result<T>> {
+        let (api, read) = (self.clone(), picked.reference());
+        rows.or_else(move |error| {
+            let (api, read) = (api.clone(), read.clone());
+            async move { Err(api.blame_expiry(error, read.as_slice()).await) }
+        })
+        .boxed()
+    }
+
+    /// A read that outlasts the grace period finds files missing, which is no damage.
+    pub(super) async fn blame_expiry(&self, error: Error, read: &[VersionRef]) -> Error {
+        let read = read.to_vec();
+        let gone = self.handle.read(move |catalog| {
+            let is_retained = |version: &VersionRef| {
+                let table = catalog.table(&version.table);
+                table.is_ok_and(|table| {
+                    table.id == version.table_id && table.horizon.mark.number <= version.number
+                })
+            };
+            Ok(read.into_iter().find(|version| !is_retained(version)))
+        });
+        match gone.await {
+            Ok(Some(VersionRef { table, number, .. })) => Code::Expired
+                .because(format!("version {number} of {table} was removed while it was being read ({})", error.cause))
+                .fix("Read a newer version; or keep more with `tdk table retain`, or for longer with --grace-secs."),
+            _ => error,
+        }
+    }
+
     pub(super) async fn files(&self, rows: Rows) -> Result<FileSet> {
         match rows {
             Rows::Files(files) => Ok(files),
@@ -128,6 +163,15 @@ impl Picked {
             Code::NotFound.because(cause).fix("Its function has returned None for it so far.")
         })?;
         Ok((version, rows))
+    }
+
+    pub(super) fn reference(&self) -> Option<VersionRef> {
+        let version = self.version.as_ref()?;
+        Some(VersionRef {
+            table: self.table.clone(),
+            table_id: version.table,
+            number: version.number,
+        })
     }
 
     pub(super) fn missing(&self) -> Error {

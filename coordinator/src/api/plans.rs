@@ -14,6 +14,8 @@ use super::{Api, Page, Reply, scope, time};
 
 /// How often a watcher is shown progress. A plan's end is sent at once.
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+/// Each showing has every run, so a large plan is shown less often.
+const PROGRESS_PER_RUN: Duration = Duration::from_millis(1);
 
 #[tonic::async_trait]
 impl PlanService for Api {
@@ -121,12 +123,13 @@ fn plan_id(text: &str) -> Result<PlanId> {
 
 /// The plan when it next differs from what was `shown`, twice: to send, and to remember.
 async fn next_view(api: Api, id: PlanId, shown: Plan) -> Result<Option<(Plan, Plan)>> {
+    let pause = PROGRESS_EVERY + PROGRESS_PER_RUN * shown.runs.len() as u32;
     while shown.finished_at.is_none() {
         let ended = api.handle.until(move |scheduler| match scheduler.catalog().plan(id) {
             Some(plan) => plan.has_ended().then(|| Some(view(plan))),
             None => Some(None),
         });
-        let plan = match tokio::time::timeout(PROGRESS_EVERY, ended).await.unwrap_or(Ok(None))? {
+        let plan = match tokio::time::timeout(pause, ended).await.unwrap_or(Ok(None))? {
             Some(ended) => ended,
             None => view(&*api.plan(id).await?),
         };

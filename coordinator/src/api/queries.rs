@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use tabletide_common::selector::Point;
 use tabletide_common::{Code, Context, Result};
@@ -11,6 +13,8 @@ use super::tables::{columns, file_format};
 use super::{Api, Reply};
 use crate::read::sql;
 use crate::scheduler::{Lease, other_answer};
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A query's rows, which stay in the store for as long as this lives.
 pub(super) struct Answer {
@@ -50,14 +54,23 @@ impl Api {
             parsed.context(Code::InvalidQuery, "cannot parse the query")??;
         let heads = tables.into_iter().map(|table| (table, Point::Head { back: 0 }));
         let mut job = QueryJob { sql, ..QueryJob::default() };
+        let mut read = Vec::new();
         for picked in self.pick_together(heads.collect(), at).await? {
+            read.extend(picked.reference());
             let identifier = format!("{}.{}", picked.table.collection, picked.table.local);
             job.tables
                 .insert(identifier, Frame { rows: Some(picked.with_data()?.1), preface: None });
         }
-        match self.handle.chore(chore::Kind::Query(job)).await? {
-            (chore_finished::Result::Queried(rows), lease) => Ok(Answer { rows, _lease: lease }),
-            _ => Err(other_answer()),
+        let done = tokio::time::timeout(QUERY_TIMEOUT, self.handle.chore(chore::Kind::Query(job)));
+        match done.await {
+            Ok(Ok((chore_finished::Result::Queried(rows), lease))) => {
+                Ok(Answer { rows, _lease: lease })
+            }
+            Ok(Ok(_)) => Err(other_answer()),
+            // A mistake in a query over busy tables must not pass for expiry.
+            Ok(Err(error)) if !error.cause.contains(".parquet") => Err(error),
+            Ok(Err(error)) => Err(self.blame_expiry(error, &read).await),
+            Err(_) => Err(Code::RunTimeout.because("the query did not finish within an hour")),
         }
     }
 }

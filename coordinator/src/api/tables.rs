@@ -69,7 +69,9 @@ impl TableService for Api {
             columns: columns(&rows)?,
             ..Default::default()
         };
-        let data = tabletide_table::export(self.store.clone(), rows, format, request.max_rows)
+        let data = tabletide_table::export(self.store.clone(), rows, format, request.max_rows);
+        let data = self
+            .guarded(&picked, data)
             .map_ok(|data| ReadTableResponse { data, ..Default::default() });
         Ok(Response::new(stream::iter([Ok(header)]).chain(data).err_into().boxed()))
     }

@@ -1,11 +1,14 @@
 //! The next tick of each function that has a cron trigger.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use tabletide_catalog::Catalog;
 use tabletide_catalog::cron::Schedule;
 use tabletide_common::{Name, Timestamp};
 use tabletide_proto::stored::{Function, Record, event};
+
+const MISSED_AFTER: Duration = Duration::from_secs(60);
 
 /// Ticks are always counted from the present, so those missed while the server was down, or the
 /// machine asleep, are not made up.
@@ -57,7 +60,7 @@ impl Ticks {
             if let Some(clock) = self.clocks.remove(&function) {
                 self.wind(&function, clock.schedule, clock.origin, now);
             }
-            due.push((function, tick));
+            due.extend((now.since(tick) < MISSED_AFTER).then_some((function, tick)));
         }
         due
     }

@@ -18,7 +18,7 @@ const LISTED: &[&str] = &[
     "writer",
     "mode",
     "head/version",
-    "head/rows",
+    "rows",
     "bytes_kept",
     "retention",
     "head/committed_at",

@@ -37,7 +37,7 @@ pub(crate) enum Command {
 pub(crate) enum Role {
     /// Read tables, plans and definitions
     Reader,
-    /// Also register, trigger and delete
+    /// Also manage functions, streams, plans and tables
     Developer,
     /// Also manage tokens and connections
     Admin,

@@ -205,6 +205,7 @@ views! {
         "writer": table.writer,
         "mode": mode_label(table.mode()),
         "keys": table.keys,
+        "rows": table.head.as_ref().map_or(0, |head| head.rows),
         "head": table.head.view(),
         "oldest_version": table.oldest_version,
         "bytes_kept": table.bytes_kept,
