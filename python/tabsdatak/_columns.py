@@ -2,8 +2,13 @@
 
 import polars as pl
 
+CDC_PREFIX = "@td.cdc."
 # What a row of changes does: `i`, `u`, `d` or `t`.
 OP = "@td.cdc.meta.op"
+# The columns that are null in a row only because the source left them out.
+UNCHANGED = "@td.cdc.meta.unchanged"
+# Before a column's name: its value before an update.
+OLD_PREFIX = "@td.cdc.data.col.old."
 
 
 def column(name: str) -> pl.Expr:

@@ -14,6 +14,9 @@ from tabsdatak._errors import CodedError
 _CAUSE_BYTES = 4 << 10
 _TRACEBACK_BYTES = 32 << 10
 
+# `concat` is lazy, so it is only by these words, later, that its failure is known.
+_UNLIKE_FRAMES = ("'union'/'concat' inputs should all have the same schema", "column name mismatch")
+
 # A virtual environment, or this package, may lie inside the user's folder.
 _LIBRARIES = (Path(__file__).parent, *map(Path, map(sysconfig.get_path, ("stdlib", "purelib"))))
 
@@ -43,6 +46,12 @@ def describe(
     _keep_own_frames(trace, folder)
     if function is not None:
         trace.stack[:0] = _definition(function)
+    if _is_from_polars(error) and str(trace).startswith(_UNLIKE_FRAMES):
+        error = CodedError(
+            code,
+            "frames that differ in their columns or types cannot be concatenated as they are",
+            f'Use concat(frames, how="diagonal_relaxed"). {fix}',
+        )
     if isinstance(error, CodedError):
         code, cause, fix = error.code, error._cause, error._fix
         lines = trace.stack.format()  # the exception's own line would only repeat those three
@@ -84,9 +93,13 @@ def _definition(function: Callable[..., object]) -> list[FrameSummary]:
     return [FrameSummary(code.co_filename, line, code.co_name)]
 
 
+def _is_from_polars(error: BaseException) -> bool:
+    return type(error).__module__.startswith("polars")
+
+
 def _headline(error: BaseException, trace: TracebackException) -> str:
     message = str(trace)  # unlike `str(error)`, this cannot raise
-    if type(error).__module__.startswith("polars"):
+    if _is_from_polars(error):
         message = message.partition("\n\n")[0]  # the query plan follows; the traceback keeps it
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 

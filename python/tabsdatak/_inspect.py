@@ -4,10 +4,12 @@ RESULT gets JSON: the `functions` that the file declares and any `warnings`, or 
 """
 
 import argparse
+import ast
 import json
 import os
 import sys
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 
 from tabsdatak._checks import check_name
@@ -27,6 +29,7 @@ def _inspect(file: Path, function: str | None) -> dict[str, object]:
         raise invalid(f"{file.name} declares no function", DECORATE)
     for name in declarations:
         check_name("function", name)
+    _check_defined_once(file, declarations)
     notes = (
         f"{Path(each.filename).relative_to(file.parent)}:{each.lineno}: {each.message}"
         for each in caught
@@ -36,6 +39,23 @@ def _inspect(file: Path, function: str | None) -> dict[str, object]:
         "warnings": list(dict.fromkeys(notes)),
         "functions": [declaration.spec(name) for name, declaration in declarations.items()],
     }
+
+
+def _check_defined_once(file: Path, names: Collection[str]) -> None:
+    """Python lets a second `def` replace the first, and the module keeps no trace of it."""
+    with warnings.catch_warnings(action="ignore"):  # importing has already given them
+        statements = ast.parse(file.read_bytes()).body
+    lines: dict[str, int] = {}
+    for each in statements:
+        if not (isinstance(each, ast.FunctionDef) and each.name in names):
+            continue
+        if not any(isinstance(decorator, ast.Call) for decorator in each.decorator_list):
+            continue
+        if (first := lines.setdefault(each.name, each.lineno)) != each.lineno:
+            raise invalid(
+                f"{file.name} declares {each.name} twice, on lines {first} and {each.lineno}",
+                "Give each function a name of its own.",
+            )
 
 
 def _main() -> None:

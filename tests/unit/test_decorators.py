@@ -170,3 +170,8 @@ def test_only_promised_modules_are_public():
     }
     for module in (importlib.import_module(f"tabsdatak.{name}") for name in public):
         assert all(hasattr(module, name) for name in getattr(module, "__all__", ()))
+
+
+def test_a_type_that_is_not_text_is_told_its_spelling():
+    with pytest.raises(ApiException, match='Write "string"'):
+        PostgresCdcStreamSrc(["t"], "slot", "full", types={"a": str})

@@ -100,6 +100,7 @@ def test_one_function_is_picked_from_a_file_named_like_a_library(folder):
         ("def f(): ...", ["f"], "f in pipeline.py is not decorated", ""),
         ("f = transformer([], ['t'])(lambda: 0)", ["g"], "has no function 'g'", ""),
         ("_f = transformer([], ['t'])(lambda: 0)", [], "not a valid function name", ""),
+        ("@transformer([], ['t'])\ndef f(): ...\n" * 2, [], "f twice, on lines 8 and 10", ""),
         ("def f(:", [], "SyntaxError", 'File "pipeline.py", line 7'),
         ("import absent", [], "No module named 'absent'", 'File "pipeline.py", line 7'),
         ("raise SystemExit(3)", [], "SystemExit: 3", 'File "pipeline.py", line 7'),

@@ -202,7 +202,7 @@ def test_fail_acts_on_reaching_its_threshold(bad, reached, unreached):
         judge(values, reached)
 
 
-@pytest.mark.parametrize("data", [{"s": ["a", "b"]}, pl.DataFrame(schema={"v": pl.Int8}), {}])
+@pytest.mark.parametrize("data", [pl.DataFrame(schema={"v": pl.Int8}), {}])
 def test_a_frame_with_nothing_to_judge_passes(data):
     fail = dq.Fail(dq.AnyFailed(), dq.PercentThreshold(0))
     tables = apply(data, dq.IsZero(), fail, dq.Summary(), dq.Filter(dq.AnyFailed(), "bad"))
@@ -254,3 +254,8 @@ def declare(table, *operators):
 def test_a_mistake_is_refused_at_decoration(mistake, message):
     with pytest.raises(ApiException, match=message):
         mistake()
+
+
+def test_a_classifier_that_suits_no_column_fails():
+    with pytest.raises(CodedError, match="IsPositive would judge nothing"):
+        apply({"amount": ["-1"]}, dq.IsPositive(), dq.Filter(dq.AnyFailed()))

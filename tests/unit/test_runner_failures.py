@@ -51,6 +51,8 @@ bad_cast = declare(lambda: (FRAME.cast(pl.Int64), None))
 objects = declare(lambda: (pl.DataFrame({"o": [object()]}), None))
 too_wide = declare(lambda: (pl.select(n=pl.lit(2**127 - 1, pl.Int128)), None))
 big_attribute = declare(lambda ctx: ctx.set_attr("a", "é" * 40_000))
+wider = declare(lambda: (concat([FRAME, FRAME.with_columns(m=1)]), None))
+renamed = declare(lambda: (concat([FRAME, FRAME.rename({"n": "m"})]).collect(), None))
 succeeds = declare(lambda: (None, None))
 """
 
@@ -124,3 +126,15 @@ def test_a_function_that_the_worker_does_not_find_fails_as_a_run(runner):
         "FUNCTION_FAILED",
         "pipeline.py has no function 'absent'",
     )
+
+
+@pytest.mark.parametrize("function", ["wider", "renamed"])
+def test_frames_that_differ_are_told_how_to_concatenate(runner, function):
+    error = runner.error(function)
+    assert "frames that differ" in error["cause"]
+    assert 'how="diagonal_relaxed"' in error["fix"]
+    assert "Schema" not in error["cause"] + error["traceback"]
+
+
+def test_the_way_out_uploads_the_corrected_code(runner):
+    assert "`tdk fn update --name raises --path FILE`" in runner.error("raises")["fix"]

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from tabsdatak._runner.parquet import read_file_set
-from unit.processes import one, read
+from unit.processes import encoded, one, read
 
 OP = "@td.cdc.meta.op"
 PIPELINE = """
@@ -69,6 +69,21 @@ def test_a_preface_shows_rows_as_changes(runner, preface, first):
         [output] = runner.outputs("untouched", one(files | {"preface": preface}))
         assert read(output).schema == {"n": pl.Int64, OP: pl.String}
         assert read(output).rows() == first + rows
+
+
+@pytest.mark.parametrize("preface", ["inserts", "truncate_then_inserts"])
+def test_a_preface_has_the_columns_of_later_changes(runner, preface):
+    old, unchanged = "@td.cdc.data.col.old.n", "@td.cdc.meta.unchanged"
+    changes = {"n": pl.Int64, old: pl.Int64, OP: pl.String, unchanged: pl.List(pl.String)}
+    fields = {"preface": preface, "change_schema": encoded(changes | {"later": pl.Int8})}
+
+    frame = read_file_set(runner.file_set({"earlier": ["a", "b"], "n": [1, 2]}) | fields).collect()
+    empty = read_file_set(runner.file_set(schema={"n": pl.Int64}) | fields).collect()
+
+    assert frame.schema == pl.Schema(changes | {"earlier": pl.String})
+    assert frame.tail(2).rows() == [(1, None, "i", [], "a"), (2, None, "i", [], "b")]
+    assert empty.schema == pl.Schema(changes)
+    assert empty.height == frame.height - 2
 
 
 def test_a_query_joins_tables_and_keeps_its_order(runner):

@@ -85,6 +85,28 @@ def test_a_named_pandas_index_is_kept():
     assert TableFrame.from_pandas(pd.DataFrame({"v": [1]}, index=[7])).columns == ["v"]
 
 
+def test_an_unnamed_pandas_index_is_kept_unless_it_numbers_rows():
+    days = pd.date_range("2031-01-01", periods=1)
+    dated = TableFrame.from_pandas(pd.DataFrame({"v": [1]}, index=days))
+    assert dated.extract_one() == {"index": days[0], "v": 1}
+    nested = TableFrame.from_pandas(pd.DataFrame({"v": [1]}, index=[["a"], [7]]))
+    assert nested.extract_one() == {"level_0": "a", "v": 1}
+
+
+def test_a_pandas_column_of_nothing_has_no_type():
+    nothing = TableFrame.from_pandas(pd.DataFrame({"n": [None, None]})).collect()
+    assert (nothing.schema, nothing.height) == ({"n": pl.Null}, 2)
+    text = pd.DataFrame({"some": ["a", None], "none": pd.Series([None, None], dtype="string")})
+    assert TableFrame.from_pandas(text).dtypes == [pl.String, pl.String]
+
+
+def test_extremes_take_a_list_of_names():
+    assert ORDERS.max_for(["total", "id"]) == {"total": 9, "id": 4}
+    assert ORDERS.min_for(["id"]) == {"id": 1}
+    with pytest.raises(TypeError, match="as text"):
+        ORDERS.max_for(col("id"))
+
+
 def test_concat():
     assert concat([]) is None
     assert concat([None, None]) is None

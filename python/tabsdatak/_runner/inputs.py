@@ -1,9 +1,11 @@
 """A run's inputs, in the shapes that the function's parameters ask for."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from tabsdatak._columns import OP
 from tabsdatak._runner.parquet import read_file_set
 from tabsdatak._runner.protocol import Input
 from tabsdatak.api._annotations import Shape
@@ -36,6 +38,16 @@ class Inputs:
                 yield concat(frames, how="diagonal_relaxed")
             else:
                 yield [frame for frame in frames if many or frame is not None]
+
+    @functools.cached_property
+    def changes(self) -> list[TableFrame]:
+        """Each input that has an op column, as one frame."""
+        changes = (
+            [frame for frame in frames if frame is not None and OP in frame.schema]
+            for frames in self._frames
+        )
+        joined = (concat(frames, how="diagonal_relaxed") for frames in changes)
+        return [frame for frame in joined if frame is not None]
 
     def place_of(self, frame: pl.LazyFrame) -> tuple[int, int] | None:
         """The input and the index within it of a frame that is one of these, untouched."""

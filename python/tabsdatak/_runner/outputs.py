@@ -13,10 +13,10 @@ from pathlib import Path
 import polars as pl
 
 from tabsdatak._errors import CodedError, counted
-from tabsdatak._runner import parquet
+from tabsdatak._runner import leftovers, parquet
 from tabsdatak._runner.inputs import Inputs
 from tabsdatak._runner.protocol import Adopted, Output, Written
-from tabsdatak.api import OnTablesAction
+from tabsdatak.api import Merge, OnTablesAction
 from tabsdatak.api._declaration import Declaration
 from tabsdatak.tableframe import TableFrame
 
@@ -41,12 +41,15 @@ class Outputs:
         self._adopted: dict[str, pl.LazyFrame] = {}
 
     def store(self, returned: object) -> list[Output]:
-        tables = [each.table for each in self._declaration.outputs]
+        outputs = self._declaration.outputs
         with _concerning(""):
-            values = _one_per_table(returned, len(tables))
-        for table, value in zip(tables, values, strict=True):
-            if value is not None:
-                self._store(table, value)
+            values = _one_per_table(returned, len(outputs))
+        for output, value in zip(outputs, values, strict=True):
+            if value is None:
+                continue
+            self._store(output.table, value)
+            if isinstance(output, Merge) and output.table not in self._adopted:
+                leftovers.warn(output, self._path(output.table), self._inputs.changes)
         for action in self._declaration.actions:
             if self._outputs[action.table] is not None:
                 self._apply(action)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Final
 
 import polars as pl
 
-from tabsdatak._columns import OP, column
+from tabsdatak._columns import CDC_PREFIX, OP, UNCHANGED, column
 from tabsdatak._errors import CodedError
 from tabsdatak._runner.protocol import FileSet
 from tabsdatak.tableframe import TableFrame
@@ -51,6 +51,8 @@ def read_file_set(file_set: FileSet) -> TableFrame:
         if preface == "truncate_then_inserts":
             marker = frame.clear(1).with_columns(pl.lit("t").alias(OP))
             frame = pl.concat([marker, frame])
+        if changes := file_set.get("change_schema"):
+            frame = _with_change_columns(frame, _schema(changes))
     return TableFrame.from_polars(frame)
 
 
@@ -97,6 +99,19 @@ def _without(deleted: pl.Series, span: _Span) -> pl.LazyFrame:
 @functools.lru_cache(maxsize=64)
 def _schema(encoded: str) -> pl.Schema:
     return pl.read_ipc_stream(base64.b64decode(encoded)).schema
+
+
+def _with_change_columns(frame: pl.LazyFrame, changes: pl.Schema) -> pl.LazyFrame:
+    """Gives a table's rows the columns of its changes, so that one query suits both."""
+    present = frame.collect_schema()
+    blanks = {
+        name: pl.lit([] if name == UNCHANGED and dtype == pl.List else None).cast(dtype)
+        for name, dtype in changes.items()
+        if name.startswith(CDC_PREFIX) and name not in present
+    }
+    order = [name for name in changes if name in present or name in blanks]
+    order += [name for name in present if name not in changes]
+    return frame.with_columns(**blanks).select(map(column, order))
 
 
 def _conform(frame: pl.LazyFrame, schema: pl.Schema) -> pl.LazyFrame:

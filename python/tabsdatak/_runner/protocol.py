@@ -20,6 +20,8 @@ class FileSet(TypedDict):
     deleted: NotRequired[str | None]
     # Shows the rows as changes: each an insert, and in the second form after a truncation.
     preface: NotRequired[Literal["inserts", "truncate_then_inserts"] | None]
+    # With a preface: the schema of what the table's writer returned, encoded as `schema` is.
+    change_schema: NotRequired[str | None]
 
 
 class Input(TypedDict):

@@ -82,11 +82,12 @@ def _run(function: Callable[..., object], declaration: Declaration, request: Req
 def _describe(
     error: BaseException, request: Request, function: Callable[..., object] | None
 ) -> Failure:
+    name, file = request["function"], request["file"]
     describe_failure = functools.partial(
         describe,
         folder=Path(request["bundle"]),
         code="FUNCTION_FAILED",
-        fix=f"Correct {request['function']} in {request['file']}, and run `tdk fn update`.",
+        fix=f"Correct {name} in {file}, and run `tdk fn update --name {name} --path FILE`.",
     )
     if isinstance(error, OutputError):
         return describe_failure(error.reason, subject=error.subject, function=function)

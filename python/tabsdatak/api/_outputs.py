@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tabsdatak._checks import check_distinct, check_list, check_name
+from tabsdatak._columns import CDC_PREFIX
 from tabsdatak._errors import invalid, shown
-
-_ENVELOPE = "@td.cdc."
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,9 @@ class Merge(Output):
             )
         check_distinct("keys", self.keys)
         for key in self.keys:
-            if key.startswith(_ENVELOPE):
+            if key.startswith(CDC_PREFIX):
                 raise invalid(
-                    f"{shown(key)} cannot be a key: a Merge table holds no {_ENVELOPE}* column",
+                    f"{shown(key)} cannot be a key: a Merge table holds no {CDC_PREFIX}* column",
                     "Rename the column in the function.",
                 )
 

@@ -75,7 +75,7 @@ class PostgresCdcStreamSrc(StreamSrc):
         check_choice("columns_format", self.columns_format, _COLUMNS_FORMATS)
         check_type("flatten_columns", self.flatten_columns, bool, "True or False")
         _check_plain_mapping("src_cfg", self.src_cfg)
-        _check_plain_mapping("types", self.types)
+        _check_types(self.types)
 
     def _slot_count(self) -> int:
         return len(self.tables)
@@ -99,6 +99,16 @@ class PostgresCdcStreamSrc(StreamSrc):
 _STARTS = ("full", "tail", "head")
 _SLOT_BEHAVIORS = ("create", "reuse")
 _COLUMNS_FORMATS = ("columns", "struct", "map")
+
+
+def _check_types(types: Mapping[str, str] | None) -> None:
+    for name, value in types.items() if isinstance(types, Mapping) else ():
+        if not isinstance(value, str):
+            raise invalid(
+                f"types[{shown(name)}] must be text, not {shown(value)}",
+                'Write "string", in quotes, to read the column as text.',
+            )
+    _check_plain_mapping("types", types)
 
 
 def _check_plain_mapping(parameter: str, mapping: Mapping[str, object] | None) -> None:

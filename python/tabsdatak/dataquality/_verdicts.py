@@ -7,7 +7,7 @@ from typing import Final
 
 import polars as pl
 
-from tabsdatak._columns import OP, column
+from tabsdatak._columns import OP, UNCHANGED, column
 from tabsdatak._errors import CodedError
 from tabsdatak.dataquality._classifiers import Classifier
 from tabsdatak.dataquality._values import Family, family_of
@@ -18,7 +18,6 @@ FALSE: Final = 0
 NAN: Final = 254
 NULL: Final = 255
 
-_UNCHANGED = "@td.cdc.meta.unchanged"
 _NEW_VALUE_PREFIX = "@td.cdc.data.col.new."
 
 
@@ -67,9 +66,17 @@ def _judged_columns(classifier: Classifier, schema: pl.Schema) -> list[str]:
     def can_judge(name: str) -> bool:
         return schema[name] == pl.Null or family_of(schema[name]) in classifier._families
 
-    if classifier._column_names is None:
-        return [name for name in schema if not name.startswith("@td.") and can_judge(name)]
     kind = type(classifier).__name__
+    if classifier._column_names is None:
+        names = [name for name in schema if not name.startswith("@td.") and can_judge(name)]
+        if schema and not names:  # a frame without columns has no row to judge
+            raise CodedError(
+                "FUNCTION_FAILED",
+                f"{kind} would judge nothing: no column of the returned frame has a type that"
+                " suits it, leaving @td.* aside",
+                "Cast a column in the function, name one in column_names, or drop the classifier.",
+            )
+        return names
     for name in classifier._column_names:
         if name not in schema:
             raise CodedError(
@@ -109,8 +116,8 @@ def _expression(verdict: Verdict, schema: pl.Schema) -> pl.Expr:
 
 def _is_judged_value(name: str, schema: pl.Schema) -> pl.Expr | None:
     conditions = [is_judged_row(schema)] if OP in schema else []
-    if _UNCHANGED in schema:
-        unchanged = pl.col(_UNCHANGED).cast(pl.List(pl.String))
+    if UNCHANGED in schema:
+        unchanged = pl.col(UNCHANGED).cast(pl.List(pl.String))
         left_out = unchanged.list.contains(pl.lit(name.removeprefix(_NEW_VALUE_PREFIX)))
         conditions.append(~left_out.fill_null(False))
     return pl.all_horizontal(conditions) if conditions else None

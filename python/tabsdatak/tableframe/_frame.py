@@ -10,7 +10,7 @@ method that a later Polars adds works as inherited, and a test names it until it
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
@@ -62,9 +62,22 @@ class TableFrame(pl.LazyFrame):
 
     @staticmethod
     def from_pandas(data: Any) -> TableFrame:
-        """The rows of a pandas `DataFrame`. A named index becomes columns."""
-        levels = [name for name in data.index.names if name is not None and name not in data]
-        return TableFrame.from_polars(pl.DataFrame(data.reset_index(levels) if levels else data))
+        """The rows of a pandas `DataFrame`. Its index becomes columns, unless it numbers rows."""
+        levels = [
+            level if name is None else name
+            for level, name in enumerate(data.index.names)
+            if name not in data
+            if name is not None or data.index.get_level_values(level).dtype.kind not in "iu"
+        ]
+        if levels:
+            data = data.reset_index(levels)
+        # Polars takes such a column for text, which no later number or date could widen.
+        untyped = [
+            pl.lit(None).alias(str(name))
+            for name, values in data.items()
+            if values.dtype == object and values.isna().all()
+        ]
+        return TableFrame.from_polars(pl.DataFrame(data).with_columns(untyped))
 
     @staticmethod
     def from_dict(data: Mapping[str, Any], schema: SchemaDefinition | None = None) -> TableFrame:
@@ -115,17 +128,21 @@ class TableFrame(pl.LazyFrame):
             raise ValueError("extract_one() needs at most one row, and this frame has more")
         return rows[0] if rows else None
 
-    def max_for(self, *cols: str) -> dict[str, Any] | None:
+    def max_for(self, *cols: str | Sequence[str]) -> dict[str, Any] | None:
         """These columns of the row that is greatest by them, or `None` if there is no row."""
         return self._extreme_row(cols, greatest=True)
 
-    def min_for(self, *cols: str) -> dict[str, Any] | None:
+    def min_for(self, *cols: str | Sequence[str]) -> dict[str, Any] | None:
         """These columns of the row that is least by them, or `None` if there is no row."""
         return self._extreme_row(cols, greatest=False)
 
-    def _extreme_row(self, names: tuple[str, ...], *, greatest: bool) -> dict[str, Any] | None:
-        if not names:
-            raise TypeError("name at least one column")
+    def _extreme_row(
+        self, cols: Sequence[str | Sequence[str]], *, greatest: bool
+    ) -> dict[str, Any] | None:
+        given = [each if isinstance(each, list | tuple) else [each] for each in cols]
+        names: list[Any] = [name for each in given for name in each]
+        if not names or not all(isinstance(name, str) for name in names):
+            raise TypeError('name at least one column, as text: "a", "b" or ["a", "b"]')
         keys = [column(name) for name in names]
         ordered = self.select(keys).sort(keys, descending=greatest, nulls_last=True)
         return ordered.head(1).extract_one()
