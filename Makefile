@@ -2,6 +2,7 @@
 
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: help demo test test-full bench lint unit-rust setup install-dev install-release
 # Cargo uses every core by itself, and the steps share one target folder.
@@ -17,10 +18,10 @@ demo: install-release
 	@PYTHONPATH=tests $(BIN)/python scripts/demo.py
 
 test: lint unit-rust install-dev
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-full: lint unit-rust install-dev
-	$(BIN)/pytest --full --timeout 3600 $(ARGS)
+	$(PYTEST) --full --timeout 3600 $(ARGS)
 
 bench: install-release
 	@scripts/setup $(VENV) bench
