@@ -21,13 +21,16 @@ pub trait Descriptor: Send + Sync {
     fn template(&self) -> &'static str;
 
     /// Errors never quote a value that may be secret.
-    fn check_connection(&self, spec: &Value) -> Result<()>;
+    fn check_connection(&self, spec: &Value) -> Result<Address>;
 
     /// Replaces every password and key in `spec`, also inside a URI, with `***`.
     fn redact(&self, spec: &mut Value);
 
     fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo>;
 }
+
+/// Names a server, such as `host:port`, so that two connections to it can be told for such.
+pub struct Address(pub String);
 
 /// What a stream source's settings mean to the rest of the system.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,7 +39,7 @@ pub struct StreamSourceInfo {
     pub slots: Vec<String>,
     pub buffer: BufferLimits,
     /// What a stored position belongs to, such as a replication slot's name. It changes only
-    /// with `--reset-stage`, and no two streams on one connection share it. May be empty.
+    /// with `--reset-stage`, and no two streams on one server share it. May be empty.
     pub position_scope: String,
     /// What stays on the source when the stream is deleted, and how to remove it. May be empty.
     pub leftovers: String,

@@ -150,3 +150,86 @@ def test_pgbench_is_mirrored_and_one_query_always_balances_under_sigkill(tdk, se
     assert len({answer["accounts"] for answer in answers}) > 2
     for answer in answers + bank.changes("totals").to_dicts():
         assert answer["accounts"] == answer["tellers"] == answer["branches"]
+
+
+def test_a_stream_that_takes_a_mirror_over_removes_what_has_gone_meanwhile(shop, db):
+    insert(db, 1, 2)
+    mirror(shop)
+    shop.run("fn delete --name feed")
+    db.execute("DELETE FROM t WHERE id = 1")
+
+    mirror(shop)
+
+    assert_mirrored(shop, db)
+
+
+def test_a_rebuild_without_a_new_load_leaves_a_warning(shop):
+    mirror(shop)
+    assert "--reset-stage" in shop.run("fn update --name feed --rebuild --yes").stderr
+    assert "later changes only" in shop.stream()["warnings"][0]
+
+
+def test_one_selection_suits_the_first_new_of_a_mirror_and_all_later_ones(shop, db):
+    insert(db, 1, 2)
+    shop.publish(["t"], outputs=[MERGE])
+    shop.wait()
+    shop.register("""
+        @transformer(["t@NEW"], [Merge("ids", keys=["id"])])
+        def ids(new):
+            steering = "@td.cdc.data.col.old.id", "@td.cdc.meta.op", "@td.cdc.meta.unchanged"
+            return concat([frame.select("id", *steering) for frame in new])
+    """)
+    shop.trigger("ids")
+
+    db.execute("UPDATE t SET id = 3 WHERE id = 1")
+    shop.wait()
+
+    assert rows(shop.read("ids")) == [(2,), (3,)]
+
+
+def test_a_type_that_changes_within_a_batch_is_refused_by_name(shop, db):
+    db.execute("CREATE TABLE s (id timestamp PRIMARY KEY, v text)")
+    db.execute("INSERT INTO s VALUES ('2031-01-01', 'a')")
+    shop.publish(["s"], outputs=[MERGE])
+    shop.wait()
+
+    db.execute(
+        "UPDATE s SET v = 'b'; ALTER TABLE s ALTER id TYPE timestamptz; UPDATE s SET v = 'c'"
+    )
+
+    error = shop.stream_when("blocked")["error"]
+    assert "SCHEMA_MISMATCH" in error
+    assert '"id"' in error
+    assert shop.read("t")["v"].to_list() == ["a"]
+
+
+def test_a_deferrable_key_draws_a_warning(shop, db):
+    db.execute(
+        "CREATE TABLE d (id int PRIMARY KEY DEFERRABLE); ALTER TABLE d REPLICA IDENTITY FULL"
+    )
+    shop.publish(["d"])
+    shop.wait()
+    assert "deferrable" in shop.stream()["warnings"][0]
+
+
+def test_changes_after_a_reset_onto_a_younger_cluster_sort_last(tdk, new_postgres):
+    old, young = (new_postgres().create_database() for _ in range(2))
+    for db, value in ((old, "stale"), (young, "fresh")):
+        db.execute("CREATE TABLE t (id int PRIMARY KEY, v text)")
+        db.execute(f"INSERT INTO t VALUES (1, '{value}')")
+    old.execute("SELECT pg_switch_wal()", "INSERT INTO t VALUES (9, 'gone')")
+    shop = tdk.collection("shop", old)
+    shop.publish(["t"], outputs=["log"])
+    shop.wait()
+
+    tdk.run("collection update --name shop --conn-file", shop.connection_file(young))
+    shop.run("fn update --name feed --reset-stage")
+    shop.wait()
+    shop.register("""
+        @transformer(["log@NEW"], [Merge("t", keys=["id"])])
+        def follow(new):
+            return concat(new)
+    """)
+    shop.trigger("follow")
+
+    assert_mirrored(shop, young)

@@ -1,6 +1,7 @@
 """What `NEW` gives of an Append or Merge table, and starting such tables afresh."""
 
 import polars as pl
+import pytest
 
 from e2e.table_helpers import APPEND, MERGE, UNCHANGED, Reader, Writer, changes, kept, listed, rows
 from harness import OP
@@ -148,3 +149,33 @@ def test_a_rebuild_starts_afresh_here_and_downstream_once_and_keeps_older_versio
     for table in ("t", "copies"):
         assert rows(lab.read(table)) == [(1, 100), (2, 200), (3, 300)]
         assert rows(lab.read(f"{table}@2")) == [(1, 10), (2, 20)]
+
+
+@pytest.mark.parametrize("middle", ['"middle"', 'Append("middle")'])
+@pytest.mark.parametrize("first", ["halfway", "last"])
+def test_a_rebuild_doubles_no_row_whichever_function_runs_first(lab, middle, first):
+    put = Writer(lab, '"t"')
+    lab.register(f"""
+        @transformer(["t@NEW"], [{middle}])
+        def halfway(new):
+            return concat(new)
+
+        @transformer(["middle@NEW"], [Append("out")])
+        def last(new):
+            return concat(new)
+    """)
+    put({"id": [1]})
+    put({"id": [2]})
+
+    lab.run("fn update --name halfway --rebuild --yes")
+    lab.trigger(first)
+    lab.trigger("halfway")
+
+    assert rows(lab.read("out")) == [(1,), (2,)]
+
+
+def test_an_empty_frame_needs_no_key_once_the_table_has_one(lab):
+    put = Writer(lab, MERGE)
+    put({"id": [1]})
+    put({})
+    assert (kept(lab), rows(lab.read("t"))) == ([1, 2], [(1,)])

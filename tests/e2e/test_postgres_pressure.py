@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from e2e.common import NO_RETRIES, batches, insert
-from e2e.postgres_helpers import META, SLOT, follow, logged, role
+from e2e.postgres_helpers import META, SLOT, failure, follow, logged, role
 from harness import until
 
 UPLOAD = "before-part-upload"
@@ -133,3 +133,15 @@ def test_a_table_rewritten_after_the_snapshot_is_not_loaded_as_empty(shop, db):
 
     assert batches(shop) == [[1]]
     logged(shop, "rewritten after the snapshot")
+
+
+@pytest.mark.server(**NO_RETRIES)
+def test_a_sender_that_has_gone_silent_is_noticed(shop, db):
+    db.execute(f"ALTER DATABASE {db.name} SET wal_sender_timeout = '2s'")
+    follow(shop)
+    sender = db.value(SLOT.format("active_pid"))
+    os.kill(sender, signal.SIGSTOP)
+    try:
+        assert "has sent nothing" in failure(shop, "SOURCE_UNAVAILABLE")
+    finally:
+        os.kill(sender, signal.SIGCONT)

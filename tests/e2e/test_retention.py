@@ -156,3 +156,10 @@ def test_table_list_shows_the_rows_held_and_the_bytes_kept(lab, server):
     lab.run("table retain --name t --keep-versions 1")
     until(lambda: list(files_with(server, "id").values()) == [1000], "the older files to go")
     assert (listed(lab)["head"]["rows"], listed(lab)["bytes_kept"]) == (1000, stored_bytes())
+
+
+def test_lineage_outlives_a_version(lab):
+    first, _ = write_versions(Writer(lab, APPEND), [1, 2])
+    lab.run("table retain --name t --keep-versions 1")
+    wait_until_kept(lab, [2])
+    assert lab.json("table lineage --name t@1")[0]["plan"] == first["id"]

@@ -194,3 +194,18 @@ def test_a_query_ends_when_its_caller_leaves(server, tdk, store):
         runner = until(lambda: busy_runner(server), "the query to run")
     wait_until_gone(runner)
     assert tdk.json("sql", "SELECT 1 AS n") == [{"n": 1}]
+
+
+def test_a_sum_of_small_integers_does_not_wrap_around(lab, tdk):
+    lab.register("""
+        @transformer([], ["t"])
+        def fill():
+            return pl.DataFrame({"n": [2_000_000_000, 2_000_000_000, 3]}, schema={"n": pl.Int32})
+    """)
+    lab.trigger("fill")
+
+    sums = tdk.json("sql", "SELECT sum(n), sum(DISTINCT n) AS once FROM lab.t")
+    running = tdk.json("sql", "SELECT sum(n) OVER (PARTITION BY n) AS n FROM lab.t")
+
+    assert sums == [{"n": 4_000_000_003, "once": 2_000_000_003}]
+    assert [row["n"] for row in running] == [4_000_000_000, 4_000_000_000, 3]

@@ -204,3 +204,17 @@ def test_a_blocked_stream_holds_up_no_other(feed, db, tdk):
     feed.wait()
 
     assert batches(feed) == [[1], [2]]
+
+
+def test_two_streams_cannot_share_a_slot_under_other_logins(shop, tdk, db):
+    shop.publish(["t"])
+    other = tdk.collection("other", db, user="someone")
+
+    error = other.refusal("""
+        @stream_publisher(PostgresCdcStreamSrc(["t"], "feed", "full"), ["t"], batch_max_secs=60)
+        def twin(changes):
+            return concat(changes)
+    """)
+
+    assert "CONFLICT" in error
+    assert "shop/feed" in error

@@ -20,7 +20,8 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Uri};
 use tonic::{Request, Response, Status, Streaming};
 
 pub(crate) const START_A_SERVER: &str = "Start a local server with `tdkserver start`, \
-    or name another with `tdk login --server HOST:PORT --token TOKEN`.";
+    or log in to one with `tdk login --server HOST:PORT --token TOKEN`. A local one's token is in \
+    $TDK_HOME/server/admin.token.";
 const DEFAULT_PORT: u16 = 2457;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Pings find a server that has gone silent in the middle of a long wait.

@@ -24,7 +24,16 @@ pub fn concat(sets: Vec<FileSet>) -> Result<Option<FileSet>> {
 /// Gives both sets the union of their schemas.
 fn align(older: &mut FileSet, newer: &mut FileSet) -> Result<()> {
     let schemas = [schema::decode(&older.schema)?, schema::decode(&newer.schema)?];
-    let union = Schema::new(schema::union(schemas[0].fields(), schemas[1].fields())?);
+    let fields = schema::union(schemas[0].fields(), schemas[1].fields())?;
+    let mut metadata = schemas[0].metadata().clone();
+    for own in schemas.iter().flat_map(|schema| schema.fields()) {
+        let was_typed = !own.data_type().is_string() && !own.data_type().is_null();
+        if was_typed && fields.find(own.name()).is_some_and(|(_, now)| now.data_type().is_string())
+        {
+            metadata.insert(mixed_key(own.name()), String::new());
+        }
+    }
+    let union = Schema::new_with_metadata(fields, metadata);
     let encoded = schema::encode(&union)?;
     for (set, own) in [older, newer].into_iter().zip(schemas) {
         if own.fields() != union.fields() {
@@ -35,15 +44,21 @@ fn align(older: &mut FileSet, newer: &mut FileSet) -> Result<()> {
     Ok(())
 }
 
+/// Marks a column that is text only because its type changed within the set. Equal values may
+/// then be spelled in several ways, so it must not pass for one that `types=` made text.
+pub(crate) fn mixed_key(column: &str) -> String {
+    format!("tabletide.mixed.{column}")
+}
+
 /// Each column's name, and its type as Polars spells it.
 pub fn columns(set: &FileSet) -> Result<Vec<(String, String)>> {
     let schema = schema::decode(&set.schema)?;
     Ok(schema.fields().iter().map(|field| (field.name().clone(), schema::spell(field))).collect())
 }
 
-/// The schema as a runner takes it.
-pub fn schema_base64(set: &FileSet) -> String {
-    STANDARD.encode(&set.schema)
+/// A stored schema as a runner takes it.
+pub fn schema_base64(schema: &[u8]) -> String {
+    STANDARD.encode(schema)
 }
 
 #[cfg(test)]

@@ -74,8 +74,18 @@ impl Store {
 
     /// The full paths of all objects under a folder, sorted.
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
+        self.list_where(prefix, |_| true).await
+    }
+
+    /// Holds only the `wanted` paths in memory.
+    pub async fn list_where(
+        &self,
+        prefix: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<String>> {
         let listing = self.objects.list(Some(&locate(prefix)?));
-        let paths = listing.map_ok(|object| String::from(object.location)).try_collect().await;
+        let paths = listing.map_ok(|object| String::from(object.location));
+        let paths = paths.try_filter(|path| std::future::ready(wanted(path))).try_collect().await;
         let mut paths: Vec<_> = paths.context(Code::Storage, format!("cannot list {prefix}"))?;
         paths.sort_unstable();
         Ok(paths)

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tabletide_common::ids::{Epoch, TableId};
+use tabletide_common::ids::{Attempt, Epoch, TableId};
 use tabletide_common::selector::Selector;
 use tabletide_common::{Name, Timestamp};
 use tabletide_proto::stored::{
-    Contents, FileSet, Function, Mark, Plan, PlanStatus, Table, Written,
+    Contents, Counters, FileSet, Function, Mark, Plan, PlanStatus, Table, Written,
 };
 
 use crate::{Catalog, TableHistory};
@@ -42,6 +42,9 @@ pub struct Roots {
     pub readers: BTreeMap<Epoch, u64>,
     /// When the oldest running plan began. It may read, and adopt, whatever was retained then.
     pub pinned_since: Option<Timestamp>,
+    /// No reader and no run that has begun has a higher one.
+    pub last_epoch: Epoch,
+    pub last_attempt: Attempt,
 }
 
 impl Catalog {
@@ -98,7 +101,9 @@ impl Catalog {
     }
 
     pub fn roots(&self, now: Timestamp) -> Roots {
-        let mut roots = Roots::default();
+        let Counters { term, last_attempt: number, last_id, .. } = self.counters;
+        let (last_epoch, last_attempt) = (Epoch(last_id), Attempt { term, number });
+        let mut roots = Roots { last_epoch, last_attempt, ..Roots::default() };
         for table in self.tables.values() {
             roots.tables.push((self.table_history(table.id), table.horizon.mark.number));
             roots.contents.extend(table.contents().cloned());

@@ -25,6 +25,8 @@ pub struct InputView {
     /// The table as it was when the plan began.
     pub pin: TablePin,
     pub horizon: Mark,
+    /// The ordinal up to which its versions are from before a rebuild.
+    pub superseded: u64,
     /// Whether it is a Merge table.
     pub keyed: bool,
     /// Its version at the pin, if that is still the head; which saves searching for it.
@@ -95,6 +97,7 @@ impl<'a> StepView<'a> {
         InputView {
             pin: pin.clone(),
             horizon: *horizon,
+            superseded: table.superseded,
             keyed: table.mode.kind() == ModeKind::Merge,
             head: table.head.as_ref().filter(|head| head.number == pin.number).cloned(),
             staged: self.written(&input.table).map(|(_, output)| output.data.clone()),

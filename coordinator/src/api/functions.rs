@@ -65,8 +65,8 @@ impl FunctionService for Api {
         let options = run_options(request.options, &self.vault)?;
         let command =
             Command::Update { function: name.clone(), options, resets: resets(request.resets) };
-        let function = self.change_function(name, command, request.request_id).await?;
-        Ok(Response::new(UpdateFunctionResponse { function: Some(function) }))
+        let (function, warnings) = self.change_function(name, command, request.request_id).await?;
+        Ok(Response::new(UpdateFunctionResponse { function: Some(function), warnings }))
     }
 
     async fn preview_rebuild(
@@ -113,7 +113,7 @@ impl FunctionService for Api {
             request.into_inner();
         let name = Name::new(collection, name);
         let command = Command::SetFunctionEnabled { function: name.clone(), enabled };
-        let function = self.change_function(name, command, request_id).await?;
+        let (function, _) = self.change_function(name, command, request_id).await?;
         Ok(Response::new(SetFunctionEnabledResponse { function: Some(function) }))
     }
 
@@ -175,16 +175,17 @@ impl FunctionService for Api {
 }
 
 impl Api {
+    /// Returns the function afterwards, and any warnings.
     async fn change_function(
         &self,
         name: Name,
         command: Command,
         request_id: String,
-    ) -> Result<Function> {
+    ) -> Result<(Function, Vec<String>)> {
         self.handle
             .ask(move |scheduler| {
-                scheduler.execute(command, &request_id)?;
-                named_view(scheduler, &name)
+                let warnings = scheduler.execute(command, &request_id)?.warnings;
+                Ok((named_view(scheduler, &name)?, warnings))
             })
             .await
     }
@@ -235,7 +236,11 @@ fn view(scheduler: &Scheduler, function: &stored::Function) -> Function {
         spec: Some(spec_view(&function.name, &function.definition)),
         enabled: function.enabled,
         code_hash: function.definition.code_hash.clone(),
-        requirements: options.requirements.clone().unwrap_or_default(),
+        requirements: options
+            .requirements
+            .as_ref()
+            .map(|file| file.shown.clone())
+            .unwrap_or_default(),
         secret_names: options.secrets.iter().flat_map(|secrets| secrets.names.clone()).collect(),
         timeout_secs: options.timeout_secs_or_default(),
         memory_bytes: options.memory_bytes,

@@ -13,6 +13,13 @@ use tabletide_proto::worker::frame::Rows;
 use super::Api;
 use crate::read::{Direction, Timeline};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Among {
+    Retained,
+    /// Expired versions too, whose rows cannot be read.
+    All,
+}
+
 pub(super) struct Picked {
     pub table: Name,
     pub point: Point,
@@ -27,18 +34,27 @@ pub(super) struct Picked {
 
 impl Api {
     pub(super) async fn pick(&self, reference: Option<TableRef>) -> Result<Picked> {
+        self.pick_among(Among::Retained, reference).await
+    }
+
+    pub(super) async fn pick_among(
+        &self,
+        among: Among,
+        reference: Option<TableRef>,
+    ) -> Result<Picked> {
         let TableRef { collection, name, at } = reference.unwrap_or_default();
         let (table, Selector::One(point)) = parse_reference(&name, &collection)? else {
             return Err(Code::InvalidArgument
                 .because(format!("{name:?} does not pick one version"))
                 .fix("Use HEAD, HEAD~n, INITIAL or a number."));
         };
-        Ok(self.pick_together(vec![(table, point)], at).await?.remove(0))
+        Ok(self.pick_together(among, vec![(table, point)], at).await?.remove(0))
     }
 
     /// Looks at all tables in one read of the catalog, so that no plan is seen in part.
     pub(super) async fn pick_together(
         &self,
+        among: Among,
         wanted: Vec<(Name, Point)>,
         at: Option<Moment>,
     ) -> Result<Vec<Picked>> {
@@ -59,10 +75,10 @@ impl Api {
             {
                 head = self.newest(&history, 0, |mark| mark.committed_at <= moment, 1).await?.pop();
             }
-            let (oldest, newest) =
-                (horizon.mark.number, head.as_ref().map_or(0, |head| head.number));
+            let horizon = if among == Among::All { Mark::default() } else { horizon.mark };
+            let (oldest, newest) = (horizon.number, head.as_ref().map_or(0, |head| head.number));
             let timeline =
-                Timeline::at(&self.archive, table.clone(), history.clone(), horizon.mark, head);
+                Timeline::at(&self.archive, table.clone(), history.clone(), horizon, head);
             let version = timeline.point(point).await?;
             picked.push(Picked {
                 table,

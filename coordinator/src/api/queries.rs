@@ -9,6 +9,7 @@ use tabletide_proto::stored::FileSet;
 use tabletide_proto::worker::{Frame, QueryJob, chore, chore_finished};
 use tonic::{Request, Response, Status};
 
+use super::pick::Among;
 use super::tables::{columns, file_format};
 use super::{Api, Reply};
 use crate::read::sql;
@@ -55,11 +56,13 @@ impl Api {
         let heads = tables.into_iter().map(|table| (table, Point::Head { back: 0 }));
         let mut job = QueryJob { sql, ..QueryJob::default() };
         let mut read = Vec::new();
-        for picked in self.pick_together(heads.collect(), at).await? {
+        for picked in self.pick_together(Among::Retained, heads.collect(), at).await? {
             read.extend(picked.reference());
             let identifier = format!("{}.{}", picked.table.collection, picked.table.local);
-            job.tables
-                .insert(identifier, Frame { rows: Some(picked.with_data()?.1), preface: None });
+            job.tables.insert(
+                identifier,
+                Frame { rows: Some(picked.with_data()?.1), ..Frame::default() },
+            );
         }
         let done = tokio::time::timeout(QUERY_TIMEOUT, self.handle.chore(chore::Kind::Query(job)));
         match done.await {

@@ -10,6 +10,7 @@ use tabletide_proto::stored::{self, FileSet};
 use tabletide_table::Format;
 use tonic::{Request, Response, Status};
 
+use super::pick::Among;
 use super::{Api, Page, Reply, scope, time};
 use crate::read;
 
@@ -78,7 +79,7 @@ impl TableService for Api {
 
     async fn get_lineage(&self, request: Request<GetLineageRequest>) -> Reply<GetLineageResponse> {
         let GetLineageRequest { table, downstream, max_results } = request.into_inner();
-        let picked = self.pick(table).await?;
+        let picked = self.pick_among(Among::All, table).await?;
         let version = picked.version.clone().ok_or_else(|| picked.missing())?;
         let plans = self.handle.read(|catalog| Ok(catalog.plan_history())).await?;
         let (start, page) = ((picked.table, version), Page::new(max_results));

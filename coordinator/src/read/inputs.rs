@@ -28,6 +28,7 @@ struct Source<'a> {
     selector: Selector,
     timeline: Timeline<'a>,
     cursor: Option<u64>,
+    superseded: u64,
 }
 
 /// What a `NEW` input could take.
@@ -46,9 +47,10 @@ pub(super) async fn resolve(
 ) -> Result<(Vec<Parameter>, Consumed)> {
     let mut sources = Vec::new();
     for (Input { table, selector }, view) in inputs {
-        let (id, cursor) = (view.pin.id, view.cursor);
+        let (id, cursor, superseded) = (view.pin.id, view.cursor, view.superseded);
         let timeline = Timeline::of_input(archive, view);
-        let source = Source { table, id, selector: selector.parse()?, timeline, cursor };
+        let source =
+            Source { table, id, selector: selector.parse()?, timeline, cursor, superseded };
         let unread = source.unread().await?;
         sources.push((source, unread));
     }
@@ -83,6 +85,11 @@ fn cut<'a>(unread: impl Iterator<Item = &'a Unread>) -> Option<Timestamp> {
 }
 
 impl Source<'_> {
+    /// The ordinal after which `NEW` begins.
+    fn start(&self) -> u64 {
+        self.cursor.unwrap_or_else(|| self.superseded.max(self.timeline.last_expired()))
+    }
+
     async fn unread(&self) -> Result<Option<Unread>> {
         if self.selector != Selector::New {
             return Ok(None);
@@ -90,10 +97,11 @@ impl Source<'_> {
         if self.cursor.is_none()
             && let Some(head) = self.timeline.point(Point::Head { back: 0 }).await?
             && head.contents.is_some()
+            && head.ordinal > self.superseded
         {
             return Ok(Some(Unread::Holdings(Box::new(head))));
         }
-        let versions = self.timeline.after(self.cursor, VERSIONS_PER_RUN as usize + 1).await?;
+        let versions = self.timeline.after(self.start(), VERSIONS_PER_RUN as usize + 1).await?;
         Ok(Some(Unread::Changes(versions)))
     }
 
@@ -106,9 +114,6 @@ impl Source<'_> {
     ) -> Result<Vec<Frame>> {
         let (ordinal, frames) = match unread {
             Unread::Changes(versions) => {
-                // Set even if nothing is taken, so that the next run is no first run.
-                let start =
-                    versions.first().map(|first| first.ordinal - 1).or(self.cursor).unwrap_or(0);
                 let taken = versions
                     .iter()
                     .take_while(|version| cut.is_none_or(|cut| version.committed_at < cut));
@@ -116,21 +121,25 @@ impl Source<'_> {
                     self.read(version, version.returned.clone().map(Rows::Files), consumed)
                 };
                 let frames: Vec<_> = taken.map(frame).collect();
-                (start + frames.len() as u64, frames)
+                // Set even if nothing is taken, so that the next run is no first run.
+                (self.start() + frames.len() as u64, frames)
             }
             Unread::Holdings(head) => {
                 let held = match cut {
-                    Some(cut) => self.timeline.before(cut).await?.filter(|held| held.ordinal > 0),
+                    Some(cut) => self
+                        .timeline
+                        .before(cut)
+                        .await?
+                        .filter(|held| held.ordinal > self.superseded),
                     None => Some(*head),
                 };
                 let Some(held) = held else { return Ok(Vec::new()) };
                 let preface =
                     if rebuilds { Preface::TruncateThenInserts } else { Preface::Inserts };
                 let frame = self.read(&held, held.holds(), consumed);
-                (
-                    held.ordinal,
-                    vec![Frame { preface: held.keyed.then_some(preface.into()), ..frame }],
-                )
+                let preface = held.keyed.then_some(preface.into());
+                let change_schema = preface.and(held.returned).map(|changes| changes.schema);
+                (held.ordinal, vec![Frame { preface, change_schema, ..frame }])
             }
         };
         // A table that does not exist has no id, and so no cursor.
@@ -166,6 +175,6 @@ impl Source<'_> {
             let (table, number) = (self.table.clone(), version.data_number);
             consumed.reads.push(VersionRef { table, table_id: self.id, number });
         }
-        Frame { rows, preface: None }
+        Frame { rows, ..Frame::default() }
     }
 }

@@ -16,10 +16,17 @@ use super::inputs::{self, Consumed};
 /// A job without its parameters, and all that is needed to work them out away from the catalog.
 pub(crate) struct JobDraft {
     job: RunJob,
-    secrets: Result<HashMap<String, String>>,
+    private: Result<Private>,
     /// For a stream publisher: the batch's rows, by slot.
     slots: Vec<Vec<FileSet>>,
     inputs: Vec<(Input, InputView)>,
+}
+
+/// What the catalog holds of a function only in encrypted form.
+#[derive(Default)]
+pub(crate) struct Private {
+    pub secrets: HashMap<String, String>,
+    pub requirements: Option<String>,
 }
 
 pub(crate) struct ResolvedJob {
@@ -32,7 +39,7 @@ impl JobDraft {
         plan: PlanId,
         attempt: Attempt,
         view: &StepView<'_>,
-        secrets: Result<HashMap<String, String>>,
+        private: Result<Private>,
     ) -> Self {
         let definition = &view.function.definition;
         let job = RunJob {
@@ -41,7 +48,7 @@ impl JobDraft {
             function: view.function.name.clone(),
             file: definition.file.clone(),
             code_hash: definition.code_hash.clone(),
-            requirements: definition.options.requirements.clone(),
+
             timeout_secs: definition.options.timeout_secs_or_default(),
             memory_bytes: definition.options.memory_bytes,
             attributes: view.function.attributes.clone(),
@@ -57,7 +64,7 @@ impl JobDraft {
             definition.stream.iter().flat_map(|stream| &stream.slots).map(rows_of).collect();
         let inputs =
             definition.inputs.iter().map(|input| (input.clone(), view.input(input))).collect();
-        Self { job, secrets, slots, inputs }
+        Self { job, private, slots, inputs }
     }
 
     pub(crate) fn attempt(&self) -> Attempt {
@@ -65,11 +72,12 @@ impl JobDraft {
     }
 
     pub(crate) async fn resolve(self, archive: &Archive) -> Result<ResolvedJob> {
-        let Self { mut job, secrets, slots, inputs } = self;
-        job.secrets = secrets?;
+        let Self { mut job, private, slots, inputs } = self;
+        Private { secrets: job.secrets, requirements: job.requirements } = private?;
         for sets in slots {
             let rows = tabletide_table::concat(sets)?.map(Rows::Files);
-            let frames = rows.into_iter().map(|rows| Frame { rows: Some(rows), preface: None });
+            let frames =
+                rows.into_iter().map(|rows| Frame { rows: Some(rows), ..Frame::default() });
             job.parameters.push(Parameter { many: true, frames: frames.collect() });
         }
         let rebuilds = job.outputs.iter().any(|output| output.afresh);

@@ -13,6 +13,6 @@ mod timeline;
 
 pub(crate) use archive::{Archive, Direction};
 pub(crate) use inputs::Consumed;
-pub(crate) use job::{JobDraft, ResolvedJob};
+pub(crate) use job::{JobDraft, Private, ResolvedJob};
 pub(crate) use lineage::{Origin, downstream, upstream};
 pub(crate) use timeline::Timeline;

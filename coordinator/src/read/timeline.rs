@@ -115,11 +115,15 @@ impl<'a> Timeline<'a> {
         Ok(versions)
     }
 
-    /// The first `limit` versions with data after the ordinal `cursor`, or of those retained.
-    pub(super) async fn after(&self, cursor: Option<u64>, limit: usize) -> Result<Vec<Version>> {
-        let first = cursor.map_or(self.horizon.ordinal, |cursor| cursor + 1);
+    /// The ordinal of the newest version with data that has expired; 0 if none has.
+    pub(super) fn last_expired(&self) -> u64 {
+        self.horizon.ordinal.saturating_sub(1)
+    }
+
+    /// The first `limit` versions with data after this ordinal.
+    pub(super) async fn after(&self, ordinal: u64, limit: usize) -> Result<Vec<Version>> {
         let place =
-            |mark: Mark| if mark.ordinal < first { Ordering::Less } else { Ordering::Equal };
+            |mark: Mark| if mark.ordinal > ordinal { Ordering::Equal } else { Ordering::Less };
         let found = self.with_data(place, limit).await?;
         let fix = "Start from what is retained with `tdk fn update --reset-state`.";
         self.check_retained(found.first()).map_err(|error| error.fix(fix))?;

@@ -60,8 +60,8 @@ pub(crate) fn other_answer() -> Error {
 }
 
 impl Scheduler {
-    pub(crate) fn chores_started(&self) -> u64 {
-        self.chores.last_number
+    pub(crate) fn last_chore(&self) -> Attempt {
+        Attempt { term: self.catalog.term(), number: self.chores.last_number }
     }
 
     pub(crate) fn leased_chores(&self) -> impl Iterator<Item = Attempt> {
@@ -77,7 +77,7 @@ impl Scheduler {
         let worker =
             least_busy.ok_or_else(|| Code::Unavailable.because("no worker is connected"))?;
         self.chores.last_number += 1;
-        let id = Attempt { term: self.catalog.term(), number: self.chores.last_number };
+        let id = self.last_chore();
         worker.send(order::Kind::Chore(Chore { id, kind: Some(kind) }));
         self.chores.leased.insert(id, Leased { worker: worker.clone(), caller: Some(caller) });
         Ok(id)

@@ -108,6 +108,7 @@ impl Scheduler {
             definition: function.definition.stream.clone().unwrap_or_default(),
             connection_json: self.open_connection(&stream.name.collection)?.1,
             position: stream.position.clone(),
+            former_position: stream.former_position.clone(),
             published: stream.published.clone(),
             open_rows: open().map(|rows| rows.rows()).sum(),
             open_bytes: open().map(|rows| rows.bytes()).sum(),

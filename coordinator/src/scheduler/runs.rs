@@ -7,13 +7,13 @@ use std::collections::HashMap;
 
 use tabletide_catalog::{Command, RunOutcome, RunSuccess, StepRef, StepView};
 use tabletide_common::ids::Attempt;
-use tabletide_common::{Code, Context, Result};
-use tabletide_proto::stored::Definition;
+use tabletide_common::{Code, Result};
+use tabletide_proto::stored::RunOptions;
 use tabletide_proto::worker::{RunFinished, order};
 
 use super::Scheduler;
 use crate::cluster::Worker;
-use crate::read::{Consumed, JobDraft, ResolvedJob};
+use crate::read::{Consumed, JobDraft, Private, ResolvedJob};
 
 /// A run that holds a slot, until its worker reports it finished or is lost.
 pub(super) struct Dispatched {
@@ -56,16 +56,20 @@ impl Scheduler {
         self.execute(Command::StartRun { step, worker: worker.name.clone() }, "").ok()?;
         let view: StepView<'_> = self.catalog.step(step)?;
         let attempt = view.step.run.as_ref()?.attempt;
-        let secrets = self.open_secrets(&view.function.definition);
-        let draft = JobDraft::new(step.plan, attempt, &view, secrets);
+        let private = self.decrypt(&view.function.definition.options);
+        let draft = JobDraft::new(step.plan, attempt, &view, private);
         self.runs.insert(attempt, Dispatched { worker, step, consumed: None, cancelled: false });
         Some(draft)
     }
 
-    fn open_secrets(&self, definition: &Definition) -> Result<HashMap<String, String>> {
-        let Some(secrets) = &definition.options.secrets else { return Ok(HashMap::new()) };
-        let secrets = serde_json::from_str(&self.vault.open(&secrets.sealed)?);
-        secrets.map_err(|_| "not JSON").context(Code::Corrupt, "a function's secrets")
+    fn decrypt(&self, options: &RunOptions) -> Result<Private> {
+        let secrets = match &options.secrets {
+            Some(secrets) => serde_json::from_str(&self.vault.open(&secrets.sealed)?)
+                .map_err(|_| Code::Corrupt.because("a function's secrets are not JSON"))?,
+            None => HashMap::new(),
+        };
+        let requirements = options.requirements.as_ref().map(|file| self.vault.open(&file.sealed));
+        Ok(Private { secrets, requirements: requirements.transpose()? })
     }
 
     /// Sends a run to its worker, unless it has become pointless while its inputs were resolved.

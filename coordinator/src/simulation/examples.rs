@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tabletide_catalog::{Command, RegisterMode, Resets};
+use tabletide_catalog::{Command, Declared, RegisterMode, Resets};
 use tabletide_common::ids::{Epoch, PlanId};
 use tabletide_common::{Code, Timestamp};
 use tabletide_proto::stored::{
@@ -162,4 +162,20 @@ async fn a_long_backlog_is_cut_between_plans_and_triggers_the_rest() {
         world.succeed(&run, &[None]).unwrap();
     }
     assert_eq!(world.catalog.unfinished_plans().count(), 0);
+}
+
+#[test]
+fn new_source_settings_close_the_open_batch() {
+    let (mut world, epoch) = World::with_stream();
+    let rows = vec![SourceRows { table: "t".into(), rows: rows("part") }];
+    let ready = BatchReady { sequence: 1, rows, ..BatchReady::default() };
+    world.execute(Command::StageRows { stream: name("feed"), epoch, ready }).unwrap();
+
+    let mut definition = world.catalog.function(&name("feed")).unwrap().definition.clone();
+    definition.code_hash.push('x');
+    world.register(vec![Declared { name: name("feed"), definition: definition.clone() }]).unwrap();
+    assert_eq!(world.batches_waiting(), 0);
+    definition.stream.as_mut().unwrap().settings_json.push('x');
+    world.register(vec![Declared { name: name("feed"), definition }]).unwrap();
+    assert_eq!(world.batches_waiting(), 1);
 }

@@ -3,7 +3,6 @@
 mod examples;
 mod random_graphs;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use tabletide_catalog::{Catalog, Command, Declared, RegisterMode, Resets, RunSuccess, StepRef};
@@ -18,7 +17,7 @@ use tabletide_proto::worker::frame::Rows;
 use tabletide_table::Store;
 
 use crate::log::codec;
-use crate::read::{Archive, JobDraft, ResolvedJob};
+use crate::read::{Archive, JobDraft, Private, ResolvedJob};
 
 const BACKOFF: Backoff = Backoff { min: Duration::from_secs(60), max: Duration::from_secs(1800) };
 
@@ -83,7 +82,7 @@ impl World {
         self.execute(Command::StartRun { step, worker: "worker".into() }).unwrap();
         let view = self.catalog.step(step).unwrap();
         let attempt = view.step.run.as_ref().unwrap().attempt;
-        let draft = JobDraft::new(step.plan, attempt, &view, Ok(HashMap::new()));
+        let draft = JobDraft::new(step.plan, attempt, &view, Ok(Private::default()));
         Started { step, attempt, resolved: draft.resolve(&self.archive).await.unwrap() }
     }
 

@@ -1,7 +1,7 @@
 //! Connections. No error here quotes a value, since any of them may be a password.
 
 use serde_json::Value;
-use tabletide_common::descriptor::Descriptor;
+use tabletide_common::descriptor::{Address, Descriptor};
 use tabletide_common::{Code, Error, Result, limits};
 use tabletide_proto::{api, stored};
 
@@ -24,7 +24,7 @@ impl Descriptors {
             spec.ok_or_else(|| Code::InvalidConnection.because("`spec` must be a mapping"))?;
 
         let plain = unwrap(spec.clone(), &|secret| secret.into())?;
-        descriptor.check_connection(&plain)?;
+        let Address(address) = descriptor.check_connection(&plain)?;
         let mut shown = unwrap(spec, &|_| "***".into())?;
         descriptor.redact(&mut shown);
         Ok(stored::Connection {
@@ -32,6 +32,7 @@ impl Descriptors {
             system: descriptor.system().to_owned(),
             sealed_spec: vault.seal(&plain.to_string())?,
             shown_spec: shown.to_string(),
+            address,
         })
     }
 

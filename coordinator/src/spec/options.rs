@@ -29,14 +29,33 @@ pub(crate) fn run_options(
     if memory_bytes.is_some_and(|bytes| bytes < MIN_MEMORY_BYTES) {
         return Err(Code::InvalidArgument.because("a run's memory limit must be at least 64 MiB"));
     }
-    let requirements_bytes = requirements.as_ref().map_or(0, String::len);
-    limits::check_size("the requirements file", requirements_bytes, REQUIREMENTS_BYTES)?;
-    let secrets =
-        secrets.map(|secrets| seal(secrets.values.into_iter().collect(), vault)).transpose()?;
+    let requirements = requirements.map(|text| seal_requirements(&text, vault)).transpose()?;
+    let secrets = secrets
+        .map(|secrets| seal_secrets(secrets.values.into_iter().collect(), vault))
+        .transpose()?;
     Ok(stored::RunOptions { requirements, secrets, timeout_secs, memory_bytes })
 }
 
-fn seal(secrets: BTreeMap<String, String>, vault: &Vault) -> Result<stored::Secrets> {
+fn seal_requirements(text: &str, vault: &Vault) -> Result<stored::Requirements> {
+    limits::check_size("the requirements file", text.len(), REQUIREMENTS_BYTES)?;
+    Ok(stored::Requirements { sealed: vault.seal(text)?, shown: without_logins(text) })
+}
+
+/// Replaces what stands between a URL's `://` and the `@` before its host.
+fn without_logins(text: &str) -> String {
+    let mut pieces = text.split("://");
+    let mut shown = pieces.next().unwrap_or_default().to_owned();
+    for url in pieces {
+        let authority = url.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or(url);
+        shown += &match authority.rfind('@') {
+            Some(at) => format!("://***{}", &url[at..]),
+            None => format!("://{url}"),
+        };
+    }
+    shown
+}
+
+fn seal_secrets(secrets: BTreeMap<String, String>, vault: &Vault) -> Result<stored::Secrets> {
     for (name, value) in &secrets {
         let is_variable = !name.starts_with(|c: char| c.is_ascii_digit())
             && !name.is_empty()
@@ -50,4 +69,17 @@ fn seal(secrets: BTreeMap<String, String>, vault: &Vault) -> Result<stored::Secr
     let text = serde_json::to_string(&secrets).context(Code::Internal, "cannot encode secrets")?;
     limits::check_size("the sum of a function's secrets", text.len(), SECRETS_BYTES)?;
     Ok(stored::Secrets { names: secrets.into_keys().collect(), sealed: vault.seal(&text)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logins_are_cut_from_urls_and_nothing_else() {
+        let file = |login| {
+            format!("--index-url https://{login}@host/simple\na @ git+ssh://host/a@v1\nb==1")
+        };
+        assert_eq!(without_logins(&file("user:p@ss")), file("***"));
+    }
 }

@@ -1,8 +1,8 @@
 //! Removes the files that nothing needs: mark and sweep.
 //!
-//! The store is listed first, and the catalog read second. A listed file's writer is then either
-//! still at work, and the file is left alone, or has ended, and whatever it handed over is among
-//! the catalog's roots. The other order would miss a file that was written and committed between.
+//! It reads the catalog's roots at one moment, and judges only files whose writer had both begun
+//! and ended by then. Whatever such a writer handed over is among those roots; any other file may
+//! have been committed since, or may yet be, and is left alone.
 //!
 //! A file that is found unused is only noted. It goes in a later round that finds it unused again,
 //! once the grace period has passed for readers, every plan that was running has ended (one may
@@ -27,8 +27,8 @@ use crate::scheduler::Scheduler;
 pub(super) struct Collector {
     /// The files that the last round found unused, with the first round that did.
     unused: HashMap<String, Round>,
-    /// How many records and chores there had been, if the last round left nothing to do.
-    settled_at: Option<(u64, u64)>,
+    /// The last record and the last chore, if the last round left nothing to do.
+    settled_at: Option<(u64, Attempt)>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,22 +44,21 @@ struct Snapshot {
     roots: Roots,
     runs: BTreeSet<Attempt>,
     chores: BTreeSet<Attempt>,
+    last_chore: Attempt,
 }
 
 impl Collector {
     pub(super) async fn collect(&mut self, upkeep: &Upkeep) -> Result<()> {
-        let activity =
-            upkeep.handle.ask(|scheduler| Ok((scheduler.sequence(), scheduler.chores_started())));
-        let activity = Some(activity.await?);
-        if activity == self.settled_at {
-            return Ok(());
-        }
-        let mut files = upkeep.store.list(layout::DATA).await?;
-        let snapshot = upkeep.handle.ask(|scheduler| Ok(Snapshot::of(scheduler))).await?;
+        let settled_at = self.settled_at;
+        let snapshot = upkeep.handle.ask(move |scheduler| {
+            let activity = (scheduler.sequence(), scheduler.last_chore());
+            Ok((settled_at != Some(activity)).then(|| Snapshot::of(scheduler)))
+        });
+        let Some(snapshot) = snapshot.await? else { return Ok(()) };
         let live = mark(upkeep, &snapshot.roots).await?;
-        files.retain(|path| !live.contains(path));
+        let mut files = upkeep.store.list_where(layout::DATA, |path| !live.contains(path)).await?;
         let all_live = files.is_empty() && snapshot.runs.is_empty() && snapshot.chores.is_empty();
-        self.settled_at = activity.filter(|_| all_live);
+        self.settled_at = all_live.then_some((snapshot.round.sequence, snapshot.last_chore));
 
         files.retain(|path| Owner::of(path).is_some_and(|owner| snapshot.has_ended(owner)));
         let mut earlier = std::mem::take(&mut self.unused);
@@ -92,17 +91,20 @@ impl Snapshot {
             roots: scheduler.catalog().roots(now),
             runs: scheduler.dispatched_runs().collect(),
             chores: scheduler.leased_chores().collect(),
+            last_chore: scheduler.last_chore(),
         }
     }
 
     /// Whether a file's writer can no longer hand it over.
     fn has_ended(&self, owner: Owner) -> bool {
+        let roots = &self.roots;
         match owner {
             Owner::Reader { epoch, part } => {
-                self.roots.readers.get(&epoch).is_none_or(|&logged| part <= logged)
+                epoch <= roots.last_epoch
+                    && roots.readers.get(&epoch).is_none_or(|&logged| part <= logged)
             }
-            Owner::Run(attempt) => !self.runs.contains(&attempt),
-            Owner::Chore(id) => !self.chores.contains(&id),
+            Owner::Run(attempt) => attempt <= roots.last_attempt && !self.runs.contains(&attempt),
+            Owner::Chore(id) => id <= self.last_chore && !self.chores.contains(&id),
         }
     }
 

@@ -62,7 +62,9 @@ impl<'a> Frames<'a> {
             Preface::Inserts => protocol::Preface::Inserts,
             Preface::TruncateThenInserts => protocol::Preface::TruncateThenInserts,
         });
-        let local = protocol::FileSet { schema: schema_base64(&stored), files, deleted, preface };
+        let (schema, change_schema) =
+            (schema_base64(&stored.schema), frame.change_schema.as_deref().map(schema_base64));
+        let local = protocol::FileSet { schema, files, deleted, preface, change_schema };
         Ok(Some(Lent { local, stored }))
     }
 

@@ -42,6 +42,8 @@ pub(crate) struct FileSet {
     /// An Arrow file of the positions of deleted rows, counted across `files`.
     pub deleted: Option<PathBuf>,
     pub preface: Option<Preface>,
+    /// With a preface: the schema whose change columns the frame gets too.
+    pub change_schema: Option<String>,
 }
 
 /// Shows rows as the changes that would build them.

@@ -58,8 +58,8 @@ pub(super) async fn read(
     let connector = shared.connector(&definition.system)?;
     let settings = parse_json(&definition.settings_json)?;
     let limits = connector.descriptor().check_stream_source(&definition.source, &settings)?.buffer;
-    let position =
-        start.position.clone().map(|at| Position { encoded: at.encoded.into(), text: at.text });
+    let for_source = |at: stored::Position| Position { encoded: at.encoded.into(), text: at.text };
+    let position = start.position.clone().map(for_source);
     match &position {
         Some(position) => log.note(format_args!("resuming at {}", position.text)),
         None => log.note("starting"),
@@ -75,6 +75,7 @@ pub(super) async fn read(
         connection: Secret::new(parse_json(&start.connection_json)?),
         settings,
         position,
+        former_position: start.former_position.clone().map(for_source),
         published: definition.slots.iter().map(|table| start.published.contains(table)).collect(),
         feedback: heard,
     };

@@ -132,13 +132,17 @@ impl Command {
                 replace_code(session, which, path, &options, options.resets(rebuild)).await?;
             }
             Self::Update { which, path: None, rebuild, options, .. } => {
-                let done = format!("Updated {}.", which.full());
+                let done = format!(
+                    "Updated {}. Its code is as it was; --path replaces that.",
+                    which.full()
+                );
                 let Named { collection, name } = which;
                 let (resets, options) = (Some(options.resets(rebuild)), Some(options.for_runs()?));
                 let request =
                     UpdateFunctionRequest { request_id, collection, name, options, resets };
                 let updated =
                     session.connect().await?.call(Functions::update_function, request).await?;
+                updated.warnings.iter().for_each(warn);
                 let change = Change::Updated.into();
                 out.either(done, &Registration { function: updated.function, change }.view())?;
             }

@@ -7,6 +7,7 @@ use tabletide_proto::stored::FileSet;
 
 use super::OP;
 use crate::schema;
+use crate::set::mixed_key;
 
 /// Only a frame of changes from a database has it.
 const SOURCE_SCHEMA: &str = "@td.cdc.meta.sch";
@@ -25,7 +26,8 @@ impl Given {
         let from_source = schema.fields().find(SOURCE_SCHEMA).is_some();
         for field in schema.fields() {
             self.columns.insert(field.name().clone());
-            if from_source && field.data_type().is_string() {
+            let is_mixed = schema.metadata().contains_key(&mixed_key(field.name()));
+            if from_source && field.data_type().is_string() && !is_mixed {
                 self.source_texts.insert(field.name().clone());
             }
         }

@@ -1,6 +1,6 @@
 use tabletide_common::{Name, Result, Timestamp};
 use tabletide_proto::stored::function_event::Change;
-use tabletide_proto::stored::{Function, FunctionSaved, Stream, Table};
+use tabletide_proto::stored::{Function, FunctionSaved, ModeKind, Stream, Table};
 
 use super::present;
 use crate::{Catalog, Subject};
@@ -20,14 +20,7 @@ impl Catalog {
                 function.attributes.clear();
                 function.cursors.clear();
             }
-            Change::Rebuilt(_) => {
-                let outputs: Vec<_> =
-                    self.revise(&name)?.definition.output_tables().cloned().collect();
-                for output in outputs {
-                    let table = present(self.tables.get_mut(&output), &output)?;
-                    table.afresh = table.has_data();
-                }
-            }
+            Change::Rebuilt(_) => self.start_outputs_afresh(&name)?,
             Change::Deleted(_) => {
                 present(self.unlink(&name), &name)?;
                 self.streams.remove(&name);
@@ -42,6 +35,19 @@ impl Catalog {
         let function = present(self.functions.get_mut(name), name)?;
         function.revision += 1;
         Ok(function)
+    }
+
+    fn start_outputs_afresh(&mut self, name: &Name) -> Result<()> {
+        let definition = self.revise(name)?.definition.clone();
+        for output in &definition.outputs {
+            let table = present(self.tables.get_mut(&output.table), &output.table)?;
+            table.afresh = table.has_data();
+            // A stream's plain output is a log of changes, which no rebuild makes again.
+            if definition.stream.is_none() || output.mode.kind() != ModeKind::Replace {
+                table.superseded = table.head.as_ref().map_or(0, |head| head.ordinal);
+            }
+        }
+        Ok(())
     }
 
     fn save_function(&mut self, name: &Name, saved: FunctionSaved, at: Timestamp) {
@@ -65,8 +71,15 @@ impl Catalog {
         for table in &definition.trigger_tables {
             self.triggered.entry(table.clone()).or_default().insert(name.clone());
         }
-        if definition.stream.is_some() {
-            let new = || Stream { name: name.clone(), enabled: true, ..Stream::default() };
+        if let Some(stream) = &definition.stream {
+            // A load into a mirror that another stream left must first empty it of what has gone.
+            let is_mirror =
+                |table: &Table| table.has_data() && table.mode.kind() == ModeKind::Merge;
+            let takes_over =
+                definition.output_tables().filter_map(|name| self.tables.get(name)).any(is_mirror);
+            let published = if takes_over { stream.slots.clone() } else { Vec::new() };
+            let new =
+                || Stream { name: name.clone(), enabled: true, published, ..Stream::default() };
             self.streams.entry(name.clone()).or_insert_with(new);
         }
         let revision = before.revision + 1;

@@ -32,8 +32,16 @@ impl Catalog {
             }
             Change::Warned(warning) => stream.warnings.push(warning),
             Change::Reset(_) => {
+                let former_position = stream.position.take().or(stream.former_position.take());
                 let Stream { name, enabled, epoch, published, .. } = mem::take(stream);
-                *stream = Stream { name, enabled, epoch, published, ..Stream::default() };
+                *stream = Stream {
+                    name,
+                    enabled,
+                    epoch,
+                    published,
+                    former_position,
+                    ..Stream::default()
+                };
                 self.recheck_plans();
             }
             Change::Blocked(setback) => stream.batch_setback = Some(setback),

@@ -206,11 +206,12 @@ impl<'a> Proposal<'a> {
         }
         // Two readers of one slot would each acknowledge changes that the other has not seen.
         let scope = &stream.position_scope;
+        let address_of = |function: &Name| {
+            Some(&self.catalog.collections.get(&function.collection)?.connection.as_ref()?.address)
+        };
         let shares_scope = |other: &&Name| {
-            let same_source =
-                self.catalog.collections.get(&other.collection).map(|c| &c.connection);
             *other != name
-                && same_source == Some(&collection.connection)
+                && address_of(other) == address_of(name)
                 && self
                     .definition(other)
                     .stream

@@ -94,21 +94,40 @@ impl Decision<'_> {
         if let Some(stream) = stream {
             // A change to code alone leaves a healthy reader be: it may be hours into a load.
             let source_changed = before.definition.stream != after.stream;
+            if settings_of(&before.definition) != settings_of(after) && !resets_stage {
+                // Rows that were read under other settings may have other types.
+                self.close_open_batch(stream);
+            }
             if asked || resets_stage || source_changed || (updated && stream.worker.is_none()) {
                 self.stop_reader(name);
             }
         }
         if resets_stage {
             self.change_stream(name, stream_event::Change::Reset(Nothing {}));
+        } else if resets.rebuild && stream.is_some() {
+            let warning = format!(
+                "{name} was rebuilt from its position on, so its Append and Merge outputs hold later \
+                 changes only; `tdk fn update {} --reset-stage` loads everything again",
+                name.flags()
+            );
+            self.receipt.warnings.push(warning.clone());
+            self.change_stream(name, stream_event::Change::Warned(warning));
         }
         if updated { Change::Updated } else { Change::Unchanged }
     }
 }
 
+fn settings_of(definition: &Definition) -> Option<&str> {
+    Some(&definition.stream.as_ref()?.settings_json)
+}
+
 /// What `given` leaves out is `kept`; what it gives as empty is removed.
 fn merge(given: RunOptions, kept: RunOptions) -> RunOptions {
     RunOptions {
-        requirements: given.requirements.or(kept.requirements).filter(|text| !text.is_empty()),
+        requirements: given
+            .requirements
+            .or(kept.requirements)
+            .filter(|file| !file.shown.is_empty()),
         secrets: given.secrets.or(kept.secrets).filter(|secrets| !secrets.names.is_empty()),
         timeout_secs: given.timeout_secs.or(kept.timeout_secs),
         memory_bytes: given.memory_bytes.or(kept.memory_bytes),

@@ -83,6 +83,14 @@ impl<'a> Decision<'a> {
         Ok(())
     }
 
+    pub(super) fn close_open_batch(&mut self, stream: &Stream) {
+        if let Some(position) = stream.position.clone().filter(|_| !stream.open.is_empty()) {
+            let (sequence, closes) = (stream.sequence, Some(BatchId(self.next_id())));
+            let staged = RowsStaged { sequence, position, closes, ..RowsStaged::default() };
+            self.change_stream(&stream.name, Change::Staged(staged));
+        }
+    }
+
     pub(super) fn warn(&mut self, name: &Name, epoch: Epoch, warning: String) -> Result<()> {
         let warnings = &self.stream_in_epoch(name, epoch)?.warnings;
         if warnings.len() < MAX_SOURCE_WARNINGS && !warnings.contains(&warning) {

@@ -22,7 +22,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
 use tabletide_common::{Code, Context, Error, Name, Result};
 
-use self::tokens::{check_no_file_reader, check_size, plain, rename, spell, tokenize};
+use self::tokens::{check_no_file_reader, check_size, plain, rename, spell, tokenize, widen_sums};
 use self::walk::Walk;
 
 const MAX_BYTES: usize = 1 << 20;
@@ -77,7 +77,7 @@ fn check_and_respell(text: &str) -> Result<Query> {
     if let ControlFlow::Break(error) = query.visit(&mut walk) {
         return Err(error);
     }
-    let tokens = rename(tokens, &walk.renames);
+    let tokens = rename(widen_sums(tokens, &walk.sums), &walk.renames);
     check_no_file_reader(&tokens)?;
     Ok(Query { sql: spell(&tokens)?, tables: walk.tables.into_iter().collect() })
 }

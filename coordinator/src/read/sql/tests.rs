@@ -33,6 +33,13 @@ fn tables_and_qualifiers_become_one_identifier() {
 }
 
 #[test]
+fn sums_are_widened_and_nothing_else_of_that_name() {
+    let text = "with sum(a) as (select SUM (distinct (t.a) + 1) from s.t) select sum(a) from sum";
+    let sql = r#"with sum(a) as (select SUM (distinct (("s.t".a) + 1)*1::BIGINT) from "s.t") select sum((a)*1::BIGINT) from sum"#;
+    assert_eq!(parse(text).expect(text).sql, sql);
+}
+
+#[test]
 fn quoted_text_stays_text_and_comments_go() {
     for (text, sql) in [
         (r"select 'é\', 'b''''c' -- from s.t", r"select 'é\', 'b''''c'  "),

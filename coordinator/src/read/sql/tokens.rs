@@ -1,8 +1,9 @@
 //! The query as tokens: their limits, and their one plain spelling.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 use tabletide_common::{Name, Result};
 
@@ -97,6 +98,39 @@ pub(super) fn rename(tokens: Vec<TokenWithSpan>, renames: &Renames) -> Vec<Token
         renamed.push(Token::make_word(&identifier, Some('"')));
     }
     renamed
+}
+
+/// Polars sums 32-bit integers in 32 bits, and wraps around. So each `SUM(x)` that starts at one of
+/// `sums` becomes `SUM((x)*1::BIGINT)`, which changes no value of any other type.
+pub(super) fn widen_sums(
+    tokens: Vec<TokenWithSpan>,
+    sums: &HashSet<Location>,
+) -> Vec<TokenWithSpan> {
+    let mut widened = Vec::with_capacity(tokens.len());
+    // For each open bracket, whether it is that of a sum.
+    let mut brackets = Vec::new();
+    let (mut in_name, mut before_argument) = (false, false);
+    for next in tokens {
+        let precedes_argument = match &next.token {
+            Token::Word(word) => matches!(word.keyword, Keyword::DISTINCT | Keyword::ALL),
+            other => matches!(other, Token::Whitespace(_)),
+        };
+        if before_argument && !precedes_argument {
+            before_argument = false;
+            widened.push(TokenWithSpan::wrap(Token::LParen));
+        }
+        if next.token == Token::LParen {
+            before_argument = std::mem::take(&mut in_name);
+            brackets.push(before_argument);
+        } else if next.token == Token::RParen && brackets.pop() == Some(true) {
+            let (one, bigint) = (Token::Number("1".into(), false), Token::make_keyword("BIGINT"));
+            let times_one = [Token::RParen, Token::Mul, one, Token::DoubleColon, bigint];
+            widened.extend(times_one.map(TokenWithSpan::wrap));
+        }
+        in_name |= sums.contains(&next.span.start);
+        widened.push(next);
+    }
+    widened
 }
 
 pub(super) fn spell(tokens: &[Token]) -> Result<String> {

@@ -1,12 +1,13 @@
 //! The query as a tree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     self, Expr, Ident, ObjectName, OrderBy, Select, SelectItem, SelectItemQualifiedWildcardKind,
     SetExpr, Statement, TableFactor, TableWithJoins, Visitor,
 };
+use sqlparser::tokenizer::Location;
 use tabletide_common::{Code, Error, Name, Result, check_name};
 
 use super::tokens::Renames;
@@ -17,6 +18,8 @@ use super::{HOW_TO_NAME, MAX_CHAIN, invalid, read_only, table_function, too_long
 pub(super) struct Walk {
     pub(super) tables: BTreeSet<Name>,
     pub(super) renames: Renames,
+    /// Where each call of `SUM` starts.
+    pub(super) sums: HashSet<Location>,
     /// The queries that enclose the node being visited, outermost first.
     queries: Vec<QueryScope>,
     /// What the FROM of each enclosing SELECT offers, outermost first.
@@ -180,6 +183,12 @@ impl Visitor for Walk {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
+        if let Expr::Function(function) = expr
+            && let [name] = parts(&function.name)[..]
+            && name.value.eq_ignore_ascii_case("sum")
+        {
+            self.sums.insert(name.span.start);
+        }
         self.depth += 1;
         flow(match expr {
             _ if self.depth > MAX_CHAIN => Err(too_long_a_chain()),

@@ -41,6 +41,8 @@ pub struct ReadRequest {
     pub settings: Value,
     /// Where to go on from. `None` for a new or reset stream.
     pub position: Option<Position>,
+    /// Where a stream that was reset had been. Its changes must sort after those up to there.
+    pub former_position: Option<Position>,
     /// Per slot: whether this stream has published the table before, so a load starts with `t`.
     pub published: Vec<bool>,
     pub feedback: watch::Receiver<Feedback>,

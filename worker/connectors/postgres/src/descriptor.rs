@@ -1,6 +1,6 @@
 use postgres_protocol::escape::escape_identifier;
 use serde_json::Value;
-use tabletide_common::descriptor::{Descriptor, StreamSourceInfo};
+use tabletide_common::descriptor::{Address, Descriptor, StreamSourceInfo};
 use tabletide_common::{Code, Result};
 
 use crate::Postgres;
@@ -28,8 +28,9 @@ impl Descriptor for Postgres {
         )
     }
 
-    fn check_connection(&self, spec: &Value) -> Result<()> {
-        Endpoint::parse(spec).map(drop)
+    fn check_connection(&self, spec: &Value) -> Result<Address> {
+        Endpoint::parse(spec)
+            .map(|endpoint| Address(format!("{}:{}", endpoint.host, endpoint.port)))
     }
 
     fn redact(&self, spec: &mut Value) {
@@ -46,7 +47,7 @@ impl Descriptor for Postgres {
             slots: tables.iter().map(ToString::to_string).collect(),
             buffer: config.buffer,
             leftovers: format!(
-                "The replication slot {slot} and the publication {publication} remain in Postgres, \
+                "Once made, the replication slot {slot} and the publication {publication} remain in Postgres, \
                  which keeps its log for as long as the slot exists. If nothing else uses them, run:\n  \
                  SELECT pg_drop_replication_slot('{slot}');\n  DROP PUBLICATION {publication};"
             ),

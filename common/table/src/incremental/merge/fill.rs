@@ -5,6 +5,7 @@
 //! since a null in the table would be wrong and nothing would say so.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ListBuilder, RecordBatch, StringBuilder};
@@ -22,6 +23,7 @@ use crate::incremental::{Given, UNCHANGED};
 use crate::reader::Reader;
 use crate::schema;
 
+const SLICE_BYTES: usize = 8 << 20;
 const FAILED: &str = "cannot fill in unchanged values";
 /// How many batches' worth of values are fetched at once.
 const FETCHED_BATCHES: usize = 16;
@@ -101,6 +103,25 @@ fn origins(gaps: &Gaps) -> Origins {
     origins
 }
 
+/// Where each row's value of one column is to come from.
+struct Picked {
+    /// The rows' own values, then those that were fetched.
+    arrays: Vec<ArrayRef>,
+    picks: Vec<(usize, usize)>,
+}
+
+impl Picked {
+    fn copied_bytes(&self, row: usize) -> usize {
+        let (array @ 1.., index) = self.picks[row] else { return 0 };
+        self.arrays[array].slice(index, 1).to_data().get_slice_memory_size().unwrap_or(0)
+    }
+
+    fn values(&self, rows: Range<usize>) -> Result<ArrayRef> {
+        let arrays: Vec<&dyn Array> = self.arrays.iter().map(AsRef::as_ref).collect();
+        interleave(&arrays, &self.picks[rows]).context(Code::Internal, FAILED)
+    }
+}
+
 struct Filler<'a> {
     frame: &'a Frame<'a>,
     gaps: &'a Gaps,
@@ -122,34 +143,51 @@ impl Filler<'_> {
             for start in (0..rows.num_rows()).step_by(at_once) {
                 let some = rows.slice(start, at_once.min(rows.num_rows() - start));
                 let places: Vec<_> = places.by_ref().take(some.num_rows()).collect();
-                writer.write(&self.fill(&some, &places)?)?;
+                self.fill(&some, &places, &mut writer)?;
             }
         }
         Ok(Rewrite { inputs: vec![entry.clone()], outputs: writer.finish()? })
     }
 
-    fn fill(&self, rows: &RecordBatch, places: &[Place]) -> Result<RecordBatch> {
-        let mut columns = Vec::new();
-        for (column, (field, own)) in self.schema.fields().iter().zip(rows.columns()).enumerate() {
-            let values = match self.origins.get(&column) {
-                Some(origins) => self.fill_column(field, own, places, origins)?,
-                None if field.name() == UNCHANGED => self.still_unchanged(places),
-                None => own.clone(),
-            };
-            columns.push((field.name(), values));
+    /// Writes in slices, since one large value may be the origin of every row.
+    fn fill(&self, rows: &RecordBatch, places: &[Place], writer: &mut Writer<'_>) -> Result<()> {
+        let mut picked = BTreeMap::new();
+        for (&column, origins) in &self.origins {
+            let field = self.schema.field(column);
+            picked.insert(column, self.pick(field, rows.column(column), places, origins)?);
         }
-        RecordBatch::try_from_iter(columns)
-            .and_then(|rows| schema::conform(rows, &self.schema))
-            .context(Code::Internal, FAILED)
+        let (mut start, mut bytes) = (0, 0);
+        for row in 0..places.len() {
+            bytes += picked.values().map(|picked| picked.copied_bytes(row)).sum::<usize>();
+            if bytes < SLICE_BYTES && row + 1 < places.len() {
+                continue;
+            }
+            let mut columns = Vec::new();
+            for (column, (field, own)) in
+                self.schema.fields().iter().zip(rows.columns()).enumerate()
+            {
+                let values = match picked.get(&column) {
+                    Some(picked) => picked.values(start..row + 1)?,
+                    None if field.name() == UNCHANGED => self.still_unchanged(&places[start..=row]),
+                    None => own.slice(start, row + 1 - start),
+                };
+                columns.push((field.name(), values));
+            }
+            let filled = RecordBatch::try_from_iter(columns)
+                .and_then(|rows| schema::conform(rows, &self.schema));
+            writer.write(&filled.context(Code::Internal, FAILED)?)?;
+            (start, bytes) = (row + 1, 0);
+        }
+        Ok(())
     }
 
-    fn fill_column(
+    fn pick(
         &self,
         field: &Field,
         own: &ArrayRef,
         places: &[Place],
         origins: &HashMap<Place, Option<Place>>,
-    ) -> Result<ArrayRef> {
+    ) -> Result<Picked> {
         let alone = Arc::new(Schema::new(vec![field.clone()]));
         let (mut arrays, mut fetched) = (vec![own.clone()], HashMap::new());
         for (file, wanted) in by_file(places.iter().filter_map(|place| *origins.get(place)?)) {
@@ -168,9 +206,7 @@ impl Filler<'_> {
             Some(None) if is_null(row) => Err(unknown(field.name())),
             _ => Ok((0, row)),
         });
-        let picks = picks.collect::<Result<Vec<_>>>()?;
-        let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
-        interleave(&arrays, &picks).context(Code::Internal, FAILED)
+        Ok(Picked { picks: picks.collect::<Result<_>>()?, arrays })
     }
 
     fn still_unchanged(&self, places: &[Place]) -> ArrayRef {

@@ -49,6 +49,10 @@ pub(super) fn merge(
     frame::check_columns(&columns, given)?;
     let shown = columns.fields().iter().filter(|field| !field.name().starts_with(CDC_PREFIX));
     let shown: Fields = shown.cloned().collect();
+    // A frame without rows needs no keys, if the table has them already.
+    if base.is_some() && returned.rows() == 0 && key::check_present(keys, &shown).is_err() {
+        return Ok((Draft::open(job, base, &shown, given)?, returned.clone()));
+    }
     key::check_present(keys, &shown)?;
     let mut table = Draft::open(job, base, &shown, given)?;
 

@@ -74,3 +74,19 @@ async fn an_unchanged_column_may_be_dropped_but_not_renamed() {
     table.apply(update(1, "derived", Some("x"))).await;
     assert_eq!(table.holds().await, "id,note,derived 1,,x");
 }
+
+#[tokio::test]
+async fn one_large_value_fills_more_rows_than_a_slice_holds() {
+    let mut table = Table::keyed(&["id"]);
+    let (large, updates) = ("q".repeat(1 << 20), 20);
+    let bodies = (0..1000).map(|id| if id == 0 { large.as_str() } else { "" });
+    table.apply(batch([("id", ints(0..1000)), ("body", some_texts(bodies.map(Some)))])).await;
+    let rows = batch([
+        ("id", ints(vec![0; updates])),
+        ("body", some_texts(vec![None; updates])),
+        (UNCHANGED, lists(vec![BODY; updates])),
+    ]);
+    let returned = table.apply(rows).await.returned;
+    let filled = table.rows(returned).await;
+    assert_eq!(filled.iter().filter(|row| row["body"] == large).count(), updates);
+}

@@ -29,6 +29,7 @@ pub(crate) struct Table {
     /// Whether our role owns it, and so may publish it.
     pub(crate) is_ours: bool,
     has_heirs: bool,
+    key_is_deferrable: bool,
     readable: bool,
     rows_are_hidden: bool,
     /// What stores the rows: the table itself, or its partitions.
@@ -77,7 +78,8 @@ impl Table {
                    pg_has_role(c.relowner, 'USAGE'),
                    c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
                    has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
-                   row_security_active(c.oid)
+                   row_security_active(c.oid),
+                   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate)
             FROM unnest($1::text[], $2::text[]) WITH ORDINALITY wanted(nspname, relname, place)
             LEFT JOIN pg_namespace n ON n.nspname = wanted.nspname::name
             LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.relname::name
@@ -112,6 +114,7 @@ impl Table {
             // Null if the table was dropped a moment ago.
             readable: get::<Option<_>>(row, 5)?.unwrap_or(false),
             rows_are_hidden: get(row, 6)?,
+            key_is_deferrable: get(row, 7)?,
             parts: Vec::new(),
         }))
     }
@@ -194,7 +197,7 @@ impl Table {
         Ok(())
     }
 
-    /// What of the table will not be in the stream.
+    /// What of the table will not be in the stream, or may mislead.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         let name = &self.name;
         let generated = self.generated.iter().map(move |column| {
@@ -203,7 +206,13 @@ impl Table {
                  stream it. Compute it in a function."
             )
         });
-        generated.chain(self.has_heirs.then(|| {
+        let deferrable = self.key_is_deferrable.then(|| {
+            format!(
+                "The primary key of {name} is deferrable, so two rows may share it in the middle of \
+                 a statement, and a Merge on it would lose one. Make it NOT DEFERRABLE."
+            )
+        });
+        generated.chain(deferrable).chain(self.has_heirs.then(|| {
             format!("The rows of tables that inherit from {name} are left out. Add them to tables.")
         }))
     }

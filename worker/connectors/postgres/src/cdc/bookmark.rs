@@ -14,6 +14,8 @@ use crate::wire::Session;
 
 /// Rises only when an older release must not read on. Adding a field does not need that.
 const FORMAT: u32 = 1;
+/// Above every LSN.
+const ERA: i128 = 10_i128.pow(20);
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Bookmark {
@@ -32,6 +34,9 @@ pub(super) struct Bookmark {
     tables: Vec<Followed>,
     #[prost(btree_map = "uint32, message", tag = "7")]
     pub(super) shapes: Shapes,
+    /// How often the stream has been reset onto a log that was behind the one before.
+    #[prost(uint32, tag = "8")]
+    era: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -77,7 +82,19 @@ impl Bookmark {
             snapshot: snapshot.0,
             tables: tables.iter().map(followed).collect(),
             shapes,
+            era: 0,
         }
+    }
+
+    /// Makes its changes sort after those up to `former`, even on a restored or another cluster.
+    pub(super) fn after(self, former: Option<&Self>) -> Self {
+        let era = former.map_or(0, |former| former.era + u32::from(self.lsn < former.lsn));
+        Self { era, ..self }
+    }
+
+    /// The value of `@td.cdc.meta.seg` at `lsn`.
+    pub(super) fn segment(&self, lsn: Lsn) -> i128 {
+        i128::from(self.era) * ERA + i128::from(lsn.0)
     }
 
     pub(super) fn read(position: &Position) -> Result<Self> {

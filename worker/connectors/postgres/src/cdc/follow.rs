@@ -25,7 +25,7 @@ use super::status::Status;
 use crate::catalog::slot::Slot;
 use crate::failure::Failure;
 use crate::lsn::Lsn;
-use crate::wire::{Flow, Frames, Session};
+use crate::wire::{Flow, Frames, Session, silence};
 
 /// A server that is busy decoding answers within half of `wal_sender_timeout`. It gets all of
 /// that, and this besides.
@@ -107,6 +107,8 @@ impl Stream<'_> {
         mut findings: mpsc::Receiver<Finding>,
         patience: Duration,
     ) -> Result<Infallible, Failure> {
+        // Counted across turns of the loop, and only while waiting for the socket.
+        let mut silent = Duration::ZERO;
         loop {
             while let Some(frame) = frames.buffered()? {
                 match frame.tag {
@@ -121,11 +123,21 @@ impl Stream<'_> {
             if self.outbox.due().is_some_and(|due| due <= Instant::now()) {
                 self.outbox.send_safe().await?;
             }
+            if silent > patience {
+                return Err(silence(patience).into());
+            }
+            let began = Instant::now();
             tokio::select! {
-                filled = frames.fill(Flow::Unbuffered, patience) => filled?,
+
                 Some(finding) = findings.recv() => self.outbox.take_in(finding),
+                filled = frames.fill(Flow::Unbuffered, patience) => {
+                    filled?;
+                    silent = Duration::ZERO;
+                    continue;
+                }
                 Some(()) = OptionFuture::from(self.outbox.due().map(sleep_until)) => {}
             }
+            silent += began.elapsed();
         }
     }
 

@@ -60,7 +60,7 @@ pub(super) async fn send(
     reader.output.send(SourceEvent::LoadStarted).await?;
     let mut types = Types::default();
     let mut buffer = ChangeBuffer::new(tables.len());
-    buffer.begin(Transaction::load(bookmark.lsn().0.into()));
+    buffer.begin(Transaction::load(bookmark.segment(bookmark.lsn())));
     for (slot, table) in tables.iter().enumerate() {
         let layout = Layout::new(reader, &mut types, table, table.columns.clone()).await?;
         layout.install(&mut buffer, slot)?;

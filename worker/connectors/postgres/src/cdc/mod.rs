@@ -58,7 +58,15 @@ impl Reader {
 }
 
 pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
-    let ReadRequest { stream_flags, connection, settings, position, published, feedback } = request;
+    let ReadRequest {
+        stream_flags,
+        connection,
+        settings,
+        position,
+        former_position,
+        published,
+        feedback,
+    } = request;
     let settings = Settings::parse(&settings)?;
     let stored = position.as_ref().map(Bookmark::read).transpose()?;
     let endpoint = Arc::new(Endpoint::parse(connection.expose())?);
@@ -74,7 +82,11 @@ pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
     }
     let started = match &stored {
         Some(stored) => start::resume(&reader, session, stored).await?,
-        None => start::begin(&reader, session, &published).await?,
+        None => {
+            // A reset is also the way out of a position that cannot be read.
+            let former = former_position.and_then(|former| Bookmark::read(&former).ok());
+            start::begin(&reader, session, &published, former.as_ref()).await?
+        }
     };
     let logged = stored.map(|stored| stored.lsn()).unwrap_or_default();
     follow::follow(&reader, started, logged, feedback).await

@@ -64,7 +64,8 @@ impl Outbox {
 
     pub(super) fn begin(&mut self, xid: u32, commit_lsn: Lsn, committed_at: Timestamp) {
         // A commit may begin exactly where the snapshot was taken, and must sort after the load.
-        let segment = i128::from(commit_lsn.0).max(i128::from(self.bookmark.snapshot().0) + 1);
+        let after_load = self.bookmark.segment(self.bookmark.snapshot()) + 1;
+        let segment = self.bookmark.segment(commit_lsn).max(after_load);
         self.buffer.begin(Transaction { id: xid.to_string().into(), segment, committed_at });
         self.progress.behind_since = Some(committed_at);
     }

@@ -39,6 +39,7 @@ pub(super) async fn begin(
     reader: &Reader,
     mut session: Session,
     published: &[bool],
+    former: Option<&Bookmark>,
 ) -> Result<Started> {
     let system = System::identify(&mut session).await?;
     let start = reader.settings.start;
@@ -53,12 +54,13 @@ pub(super) async fn begin(
         };
         if start != Start::Full {
             let shapes = Watch::new(&survey.tables, Shapes::new()).look(reader).await?;
-            let bookmark = Bookmark::new(&system, &survey.tables, shapes, lsn, Lsn::default());
+            let bookmark =
+                Bookmark::new(&system, &survey.tables, shapes, lsn, Lsn::default()).after(former);
             return Ok(Started { session, bookmark, tables: survey.tables });
         }
         if let Some(tables) = load::lock(reader, &mut session, &survey.tables).await? {
             let shapes = Watch::new(&tables, Shapes::new()).look(reader).await?;
-            let bookmark = Bookmark::new(&system, &tables, shapes, lsn, lsn);
+            let bookmark = Bookmark::new(&system, &tables, shapes, lsn, lsn).after(former);
             load::send(reader, &mut session, &tables, published, &bookmark).await?;
             return Ok(Started { session, bookmark, tables });
         }
@@ -84,7 +86,8 @@ pub(super) async fn resume(
     }
     prepare(reader, &mut session, &survey, Start::Tail).await?;
     let shapes = Watch::new(&survey.tables, stored.shapes.clone()).look(reader).await?;
-    let bookmark = Bookmark::new(&system, &survey.tables, shapes, stored.lsn(), stored.snapshot());
+    let bookmark = Bookmark::new(&system, &survey.tables, shapes, stored.lsn(), stored.snapshot())
+        .after(Some(stored));
     Ok(Started { session, bookmark, tables: survey.tables })
 }
 

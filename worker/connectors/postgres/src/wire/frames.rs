@@ -10,7 +10,7 @@ use std::io;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tabletide_common::Code;
+use tabletide_common::{Code, Error};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_postgres::error::SqlState;
@@ -90,11 +90,8 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         }
         self.buffer.reserve(READ_BYTES);
         let mut socket = (&mut self.socket).take(READ_BYTES as u64);
-        let first =
-            timeout(patience, socket.read_buf(&mut self.buffer)).await.map_err(|_| {
-                let secs = patience.as_secs();
-                Code::SourceUnavailable.because(format!("Postgres has sent nothing for {secs} s"))
-            })??;
+        let first = timeout(patience, socket.read_buf(&mut self.buffer)).await;
+        let first = first.map_err(|_| silence(patience))??;
         if first == 0 {
             return Err(io::Error::other("the server closed it").into());
         }
@@ -121,6 +118,11 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             (tag, body) => Ok(Frame { tag, body }),
         }
     }
+}
+
+pub(crate) fn silence(patience: Duration) -> Error {
+    let secs = patience.as_secs();
+    Code::SourceUnavailable.because(format!("Postgres has sent nothing for {secs} s"))
 }
 
 #[cold]

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 pub(crate) use cursor::Cursor;
-pub(crate) use frames::Flow;
+pub(crate) use frames::{Flow, silence};
 use postgres_protocol::escape::escape_identifier;
 use postgres_protocol::message::frontend;
 use tabletide_common::Result;
