@@ -92,9 +92,13 @@ def test_the_space_of_deleted_rows_comes_back(lab, server):
     before = listed(lab)["bytes_kept"]
 
     put(everything.slice(5000).select("id", **{"@td.cdc.meta.op": pl.lit("d")}))
-    put(everything.head(1))
 
-    until(lambda: sum(files_with(server, "v").values()) <= 5001, "the large file to be rewritten")
+    def large_file_is_gone():
+        # It stays for as long as the version that it was compacted under.
+        put(pl.DataFrame(schema=everything.schema))
+        return 50_000 not in files_with(server, "v").values()
+
+    until(large_file_is_gone, "the large file to be rewritten")
     until(lambda: listed(lab)["bytes_kept"] < before / 4, "fewer bytes to be kept")
     assert lab.read("t").sort("id").equals(everything.head(5000))
 

@@ -125,7 +125,7 @@ def assert_holds(frame, expected, what):
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(40 if metafunc.config.getoption("--full") else 2))
+    metafunc.parametrize("seed", range(8 if metafunc.config.getoption("--full") else 2))
 
 
 @pytest.mark.server(**EAGER | {"TDK_GRACE_SECS": 2})

@@ -47,7 +47,7 @@ fn align(older: &mut FileSet, newer: &mut FileSet) -> Result<()> {
 /// Marks a column that is text only because its type changed within the set. Equal values may
 /// then be spelled in several ways, so it must not pass for one that `types=` made text.
 pub(crate) fn mixed_key(column: &str) -> String {
-    format!("tabletide.mixed.{column}")
+    format!("{}mixed.{column}", schema::NOTE_PREFIX)
 }
 
 /// Each column's name, and its type as Polars spells it.

@@ -9,7 +9,7 @@ use tabletide_proto::stored::{Horizon, Mark, Version};
 use super::Upkeep;
 use crate::read::Direction;
 
-pub(super) async fn expire(Upkeep { handle, archive, .. }: &Upkeep) -> Result<()> {
+pub(super) async fn expire(Upkeep { handle, archive, store, .. }: &Upkeep) -> Result<()> {
     let mut horizons = Vec::new();
     for bounds in handle.read(|catalog| Ok(catalog.expiry_bounds(Timestamp::now()))).await? {
         let place = |mark: Mark| match mark {
@@ -21,7 +21,12 @@ pub(super) async fn expire(Upkeep { handle, archive, .. }: &Upkeep) -> Result<()
         let newest =
             archive.versions(&bounds.history, place, Version::has_data, Direction::NewestFirst, 1);
         if let Some(oldest_kept) = newest.await?.pop() {
-            let freed_bytes = oldest_kept.written_bytes.saturating_sub(oldest_kept.size().1);
+            // Its recorded size knows nothing of a compaction that ran beside its own run.
+            let held_bytes = match &oldest_kept.contents {
+                Some(contents) => store.load(contents).await?.bytes(),
+                None => oldest_kept.size().1,
+            };
+            let freed_bytes = oldest_kept.written_bytes.saturating_sub(held_bytes);
             horizons.push((oldest_kept.table, Horizon { mark: oldest_kept.mark(), freed_bytes }));
         }
     }

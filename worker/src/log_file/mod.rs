@@ -70,7 +70,8 @@ impl LogFile {
         self.save().await;
     }
 
-    async fn save(&self) {
+    /// Stores what can be shown so far, without the usual delay.
+    pub(crate) async fn save(&self) {
         let _saving = self.0.saving.lock().await;
         let bytes = {
             let mut text = self.text();

@@ -67,6 +67,7 @@ pub(super) async fn read(
     if definition.batch.from_flush_interval {
         log.note("warning: flush_interval_mins is deprecated; use batch_max_secs");
     }
+    log.save().await;
 
     let (feedback, heard) =
         watch::channel(Feedback { logged: position.clone(), catch_up: start.update.catch_up });

@@ -4,6 +4,8 @@ mod conform;
 mod spelling;
 mod union;
 
+use std::collections::HashMap;
+
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -14,10 +16,18 @@ pub(crate) use self::conform::conform;
 pub(crate) use self::spelling::spell;
 pub(crate) use self::union::union;
 
-/// An Arrow IPC stream with no batches. A writer's notes on the schema as a whole are dropped, so
-/// that the same columns give the same bytes.
+/// What the keys of our own notes on a schema start with.
+pub(crate) const NOTE_PREFIX: &str = "tabletide.";
+
+/// An Arrow IPC stream with no batches. Other writers' notes on the schema as a whole are dropped,
+/// so that the same columns give the same bytes.
 pub(crate) fn encode(schema: &Schema) -> Result<Bytes> {
-    let stream = StreamWriter::try_new(Vec::new(), &Schema::new(schema.fields().clone()));
+    let notes = schema.metadata().iter().filter(|(key, _)| key.starts_with(NOTE_PREFIX));
+    let notes: HashMap<_, _> = notes.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let stream = StreamWriter::try_new(
+        Vec::new(),
+        &Schema::new_with_metadata(schema.fields().clone(), notes),
+    );
     let bytes = stream.and_then(StreamWriter::into_inner);
     bytes.map(Bytes::from).context(Code::Schema, "cannot encode a schema")
 }
