@@ -3,6 +3,7 @@
 mod auth;
 mod collections;
 mod flight;
+mod function_view;
 mod functions;
 mod http;
 mod pick;

@@ -14,7 +14,8 @@ use tabletide_proto::worker::{StartStream, StreamUpdate, stream_report};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::reader::{self, Reporter};
+use super::batcher::Reporter;
+use super::reader;
 use crate::Shared;
 use crate::log_file::{LogFile, Mask};
 use crate::session::Reports;

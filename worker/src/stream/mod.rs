@@ -1,6 +1,7 @@
 //! Reads streams into batches.
 
 mod actor;
+mod batcher;
 mod budget;
 mod policy;
 mod reader;
