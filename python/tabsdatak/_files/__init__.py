@@ -1,0 +1,1 @@
+"""Parses and encodes the files that a connector fetches and uploads."""
