@@ -2,6 +2,7 @@
 
 VENV ?= .venv
 BIN := $(VENV)/bin
+SERVERS := minio mysql-8.4
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: help demo test test-full bench lint unit-rust setup install-dev install-release
@@ -11,20 +12,23 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 help:
 	@echo "make demo       mirror a live Postgres, query the mirror, and check it"
 	@echo "make test       lint, then run every test (ARGS='-k cron' goes to pytest)"
-	@echo "make test-full  the same, with the big cases at their full size"
+	@echo "make test-full  the same, with the big cases at full size and more server versions"
 	@echo "make bench      time each workload beside its limit (ONLY=w1 picks one)"
 
 demo: install-release
 	@PYTHONPATH=tests $(BIN)/python scripts/demo.py
 
 test: lint unit-rust install-dev
+	@scripts/setup-servers $(SERVERS)
 	$(PYTEST) $(ARGS)
 
 test-full: lint unit-rust install-dev
+	@scripts/setup-servers $(SERVERS) mysql-8.0 postgres-18
 	$(PYTEST) --full --timeout 3600 $(ARGS)
 
 bench: install-release
 	@scripts/setup $(VENV) bench
+	@scripts/setup-servers $(SERVERS)
 	PYTHONPATH=tests $(BIN)/python -m bench $(ONLY) $(ARGS)
 
 lint: setup

@@ -7,6 +7,8 @@ import pytest
 
 from harness import Postgres, Server, Tdk
 
+pytest_plugins = ["harness.db2", "harness.kafka", "harness.mysql", "harness.s3"]
+
 LOGS = pytest.StashKey[dict]()
 SHOWN_LOG_LINES = 60
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::Result;
+use crate::{Code, Error, Result};
 
 /// The pure half of a connector.
 ///
@@ -26,7 +26,33 @@ pub trait Descriptor: Send + Sync {
     /// Replaces every password and key in `spec`, also inside a URI, with `***`.
     fn redact(&self, spec: &mut Value);
 
-    fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo>;
+    fn check_stream_source(&self, class: &str, _settings: &Value) -> Result<StreamSourceInfo> {
+        Err(is_not(class, "a stream source"))
+    }
+
+    fn check_source(&self, class: &str, _settings: &Value) -> Result<SlotsInfo> {
+        Err(is_not(class, "a publisher's source"))
+    }
+
+    fn check_destination(&self, class: &str, _settings: &Value) -> Result<SlotsInfo> {
+        Err(is_not(class, "a destination"))
+    }
+}
+
+/// For a class that is used in a role that it does not have.
+pub fn is_not(class: &str, role: &str) -> Error {
+    Code::InvalidFunction.because(format!("{class} is not {role}"))
+}
+
+/// What the settings of a publisher's source, or of a destination, mean to the rest of the system.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SlotsInfo {
+    /// What messages call each slot: a table, a path, `query 2`.
+    pub slots: Vec<String>,
+    /// Whether a destination that is given the same rows twice then holds them twice.
+    pub appends: bool,
+    /// Shown at registration.
+    pub warnings: Vec<String>,
 }
 
 /// Names a server, such as `host:port`, so that two connections to it can be told for such.
@@ -38,9 +64,15 @@ pub struct StreamSourceInfo {
     /// The source table behind each slot, in a canonical spelling. Waiting rows follow this name.
     pub slots: Vec<String>,
     pub buffer: BufferLimits,
+    /// A slot gets a frame for each run of rows of one schema, not one frame under their union.
+    pub frame_per_schema: bool,
     /// What a stored position belongs to, such as a replication slot's name. It changes only
     /// with `--reset-stage`, and no two streams on one server share it. May be empty.
     pub position_scope: String,
+    /// Collections whose connections it reads through, if not its own collection's.
+    pub lenders: Option<Vec<String>>,
+    /// Present if it ends by itself. When this changes, a stream that has ended starts again.
+    pub finite_scope: Option<String>,
     /// What stays on the source when the stream is deleted, and how to remove it. May be empty.
     pub leftovers: String,
     /// Shown at registration.

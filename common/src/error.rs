@@ -86,6 +86,16 @@ codes! {
     LostPosition = "LOST_POSITION",
     /// A source value has no exact form in its column's type.
     Value = "VALUE_ERROR",
+    /// A source's file cannot be read in just one way.
+    BadFile = "BAD_FILE",
+    /// A message does not fit its format or schema.
+    BadMessage = "BAD_MESSAGE",
+    /// The destination cannot be reached, or dropped the connection.
+    DestinationUnavailable = "DESTINATION_UNAVAILABLE",
+    /// The destination refused the login, a statement or a row.
+    DestinationRefused = "DESTINATION_REFUSED",
+    /// The destination's record of a subscriber's deliveries is not what the catalog expects.
+    DeliveryMismatch = "DELIVERY_MISMATCH",
     /// Two schemas of one table cannot be reconciled.
     Schema = "SCHEMA_MISMATCH",
     /// A file or the store cannot be read or written.

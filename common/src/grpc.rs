@@ -62,6 +62,11 @@ fn grpc_code(code: Code) -> Grpc {
         | Code::RunOutOfMemory
         | Code::Environment
         | Code::QualityFailed
+        | Code::BadFile
+        | Code::BadMessage
+        | Code::DestinationUnavailable
+        | Code::DestinationRefused
+        | Code::DeliveryMismatch
         | Code::SourceUnavailable
         | Code::SourceLogin
         | Code::SourceSetup

@@ -30,6 +30,11 @@ pub fn run_output(attempt: Attempt, output: usize) -> String {
     format!("{DATA}/runs/{}/{attempt}-{output}-", shard(attempt.number))
 }
 
+/// The same for what a run fetches from its source.
+pub fn run_input(attempt: Attempt) -> String {
+    format!("{DATA}/runs/{}/{attempt}-source-", shard(attempt.number))
+}
+
 /// The same for a compaction or a query.
 pub fn chore_output(id: Attempt) -> String {
     format!("{DATA}/chores/{}/{id}-", shard(id.number))

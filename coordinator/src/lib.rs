@@ -59,12 +59,18 @@ impl Coordinator {
     /// Loads the catalog, logs a new term and starts serving. Must run on an actix system.
     pub async fn start(config: Config) -> Result<Self> {
         let Config { log, store, .. } = &config;
-        let (catalog, sequence) = log::load(log.as_ref(), store, config.backoff).await?;
-        let (journal, writer) = Journal::new(log.clone(), sequence);
+        let loaded = log::load(log.as_ref(), store, config.backoff).await?;
+        let (journal, writer) = Journal::new(log.clone(), loaded.sequence);
         let vault = Arc::new(Vault::new(&config.secret_key)?);
         let archive = Arc::new(Archive::new(store.clone()));
         let keys = api::Keys::new(&config.admin_token, &config.worker_token);
-        let scheduler = Scheduler::take_over(catalog, journal, vault.clone(), keys.clone())?;
+        let scheduler = Scheduler::take_over(
+            loaded.catalog,
+            loaded.catalog_id,
+            journal,
+            vault.clone(),
+            keys.clone(),
+        )?;
         let handle = actor::start(scheduler, archive.clone());
 
         let mut tasks = JoinSet::new();

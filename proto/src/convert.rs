@@ -1,6 +1,6 @@
 //! Small conveniences on generated types.
 
-use tabletide_common::{Code, Error, Name};
+use tabletide_common::{Code, Error, Name, Timestamp};
 
 use crate::{api, stored, worker};
 
@@ -65,13 +65,71 @@ impl stored::Version {
 
 impl stored::Plan {
     pub fn has_ended(&self) -> bool {
-        !matches!(self.status(), stored::PlanStatus::Queued | stored::PlanStatus::Running)
+        self.finished_at.is_some()
+    }
+
+    /// Whether it is queued or running, and so has changed nothing yet.
+    pub fn is_undecided(&self) -> bool {
+        !self.has_ended() && self.committed_at.is_none()
+    }
+
+    pub fn delivery(&self, collection: &str) -> Option<&stored::Delivery> {
+        self.deliveries.iter().find(|delivery| delivery.collection == collection)
+    }
+}
+
+impl stored::Delivery {
+    pub fn subscribers(&self) -> impl Iterator<Item = &Name> {
+        self.shipments.iter().map(|shipment| &shipment.subscriber)
+    }
+
+    pub fn retry_at(&self) -> Option<Timestamp> {
+        self.setback.as_ref()?.retry_at
+    }
+}
+
+impl stored::Parcel {
+    pub fn files(&self) -> &[stored::DataFile] {
+        match &self.contents {
+            Some(stored::parcel::Contents::Rows(rows)) => &rows.files,
+            Some(stored::parcel::Contents::File(file)) => std::slice::from_ref(file),
+            None => &[],
+        }
     }
 }
 
 impl stored::Definition {
     pub fn output_tables(&self) -> impl Iterator<Item = &Name> {
         self.outputs.iter().map(|output| &output.table)
+    }
+
+    /// Its source or destination, unless it is a transformer or a stream publisher.
+    pub fn external(&self) -> Option<&stored::External> {
+        self.source.as_ref().or(self.destination.as_ref())
+    }
+
+    /// The system that its collection's connection must lead to.
+    pub fn system(&self) -> Option<&str> {
+        let of_stream = self.stream.as_ref().filter(|stream| stream.lenders.is_none());
+        of_stream
+            .map(|stream| &*stream.system)
+            .or(self.external().map(|external| &*external.system))
+    }
+
+    pub fn kind(&self) -> api::FunctionKind {
+        match (&self.stream, &self.source, &self.destination) {
+            (Some(_), ..) => api::FunctionKind::StreamPublisher,
+            (_, Some(_), _) => api::FunctionKind::Publisher,
+            (.., Some(_)) => api::FunctionKind::Subscriber,
+            (None, None, None) => api::FunctionKind::Transformer,
+        }
+    }
+}
+
+impl stored::StreamDefinition {
+    /// The collections whose connections the stream `name` reads through.
+    pub fn connections<'a>(&'a self, name: &'a Name) -> &'a [String] {
+        self.lenders.as_ref().map_or(std::slice::from_ref(&name.collection), |it| &it.collections)
     }
 }
 

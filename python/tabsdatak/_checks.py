@@ -1,8 +1,9 @@
 """Checks that the arguments of decorators, sources and actions share."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import UnionType
 
 from tabsdatak._errors import invalid, shown
@@ -62,3 +63,16 @@ def table_list(parameter: str, tables: Sequence[str]) -> tuple[str, ...]:
             "Split the function.",
         )
     return tuple(tables)
+
+
+def check_plain_mapping(parameter: str, mapping: Mapping[str, object] | None) -> None:
+    """Checks settings such as `src_cfg`, which travel as JSON."""
+    if mapping is None:
+        return
+    check_type(parameter, mapping, Mapping, "a dict")
+    for key, value in mapping.items():
+        check_type(f"a key of {parameter}", key, str, "text")
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise invalid(f"{parameter}[{key!r}] must be text, a finite number or a bool") from None

@@ -53,7 +53,7 @@ def find(module: ModuleType, name: str) -> Declaration:
     raise invalid(f"{file} has no function {name!r}", f"It has {others}." if others else DECORATE)
 
 
-DECORATE = "Decorate a function with @transformer(...) or @stream_publisher(...)."
+DECORATE = "Decorate a function with @publisher, @transformer, @subscriber or @stream_publisher."
 
 
 def _is_imported(function: object, module: ModuleType) -> bool:

@@ -1,25 +1,32 @@
 """Runs the chosen workloads and prints their figures."""
 
 import argparse
+import pkgutil
 import sys
 import tempfile
 from pathlib import Path
 
-from bench import aged_scan, backlog, chain, full_load, large_filter, latency, many_steps, upsert
 from bench.measure import Bench, table
 
+# Each is imported when it is run, as some need packages that only `make bench` installs.
 WORKLOADS = {
-    "w1": backlog.many_transactions,
-    "w1-merge": backlog.into_merge,
-    "w2": full_load.measure,
-    "w3": chain.one_bundle,
-    "w3-bundles": chain.ten_bundles,
-    "w4": upsert.measure,
-    "scan": aged_scan.measure,
-    "latency": latency.measure,
-    "transaction": backlog.one_transaction,
-    "steps": many_steps.measure,
-    "filter": large_filter.measure,
+    "w1": "backlog:many_transactions",
+    "w1-merge": "backlog:into_merge",
+    "w1-mysql": "mysql_backlog:many_transactions",
+    "w2": "full_load:measure",
+    "w3": "chain:one_bundle",
+    "w3-bundles": "chain:ten_bundles",
+    "w4": "upsert:measure",
+    "w5": "messages:measure",
+    "query": "query:measure",
+    "deliver": "deliver:measure",
+    "csv": "csv_file:measure",
+    "service-log": "service_log:measure",
+    "scan": "aged_scan:measure",
+    "latency": "latency:measure",
+    "transaction": "backlog:one_transaction",
+    "steps": "many_steps:measure",
+    "filter": "large_filter:measure",
 }
 
 
@@ -46,8 +53,9 @@ def main():
     figures = []
     for name in arguments.names or WORKLOADS:
         print(f"{name}:", file=sys.stderr)
+        workload = pkgutil.resolve_name(f"bench.{WORKLOADS[name]}")
         with tempfile.TemporaryDirectory(prefix="tabletide-bench-", dir=arguments.folder) as folder:
-            measured = WORKLOADS[name](Bench(Path(folder), arguments.runs, arguments.scale))
+            measured = workload(Bench(Path(folder), arguments.runs, arguments.scale))
         figures += [(name, figure) for figure in measured]
     print(table(figures))
     if arguments.scale != 1:

@@ -94,6 +94,18 @@ class Tdk:
         self.run("collection create --name", name, *flags)
         return collection
 
+    def connected(self, name, connection_type, spec):
+        """Create a collection with any connection, or update it. The type is `system:ClassConn`."""
+        connection = {
+            "kind": "connectionDef",
+            "apiVersion": "1.0",
+            "type": f"tabsdatak.conn.{connection_type}",
+            "spec": spec,
+        }
+        file = self.write(f"{name}.yaml", json.dumps(connection, default=str))
+        self.run("collection create --update --name", name, "--conn-file", file)
+        return Collection(self, name)
+
     def plans(self, *flags):
         """Every plan that `plan list` gives with these flags, oldest first."""
         return self.json("plan list --max-result", ALL, *flags)[::-1]

@@ -76,6 +76,8 @@ def test_a_file_is_described(folder):
         ],
         "trigger": {"cron": {"mask": "@hourly", "timezone": "UTC"}},
         "stream": None,
+        "source": None,
+        "destination": None,
     }
     assert (made["name"], made["trigger"]) == ("made", {"tables": []})
     [warning] = result["warnings"]

@@ -6,6 +6,7 @@ mod job;
 mod log_file;
 mod runner;
 mod scratch;
+mod service_log;
 mod session;
 mod stream;
 
@@ -14,11 +15,13 @@ use std::sync::Arc;
 
 use tabletide_common::{Code, Result, Secret};
 use tabletide_connector::Connector;
+use tabletide_proto::worker::OpenConnection;
 use tabletide_table::Store;
 use tokio::sync::Semaphore;
 
 use crate::runner::Pool;
 use crate::scratch::Scratch;
+pub use crate::service_log::ServiceLog;
 pub use crate::session::Worker;
 use crate::stream::Budget;
 
@@ -49,11 +52,19 @@ struct Shared {
 }
 
 impl Shared {
-    fn connector(&self, system: &str) -> Result<Arc<dyn Connector>> {
+    fn connect(&self, OpenConnection { system, spec_json }: &OpenConnection) -> Result<Connection> {
         let found =
             self.connectors.iter().find(|connector| connector.descriptor().system() == system);
-        found.cloned().ok_or_else(|| Code::Internal.because(format!("this worker lacks {system}")))
+        let connector =
+            found.ok_or_else(|| Code::Internal.because(format!("this worker lacks {system}")))?;
+        Ok(Connection { connector: connector.clone(), spec: Secret::new(parse_json(spec_json)?) })
     }
+}
+
+/// A collection's connection, with the connector that understands it.
+struct Connection {
+    connector: Arc<dyn Connector>,
+    spec: Secret<serde_json::Value>,
 }
 
 /// Parses JSON from the coordinator. The error does not quote it, since it may hold secrets.

@@ -66,7 +66,7 @@ impl Scratch {
         self.spare_folders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn temporary(&self) -> Result<TempDir> {
+    pub(crate) fn temporary(&self) -> Result<TempDir> {
         TempDir::new_in(self.runs()).context(Code::Storage, "cannot make a scratch folder")
     }
 

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Actor;
-use tabletide_common::{Code, Context, Result, Secret, limits};
+use tabletide_common::{Code, Context, Name, Result, Secret, limits};
 use tabletide_proto::worker::worker_service_client::WorkerServiceClient;
-use tabletide_proto::worker::{Hello, Order, Report, order, report};
+use tabletide_proto::worker::{Hello, Order, Report, frame, order, report};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::transport::Endpoint;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Streaming};
 
 use crate::job::Jobs;
@@ -69,14 +70,30 @@ impl Drop for Worker {
     }
 }
 
-/// The way to the coordinator. Bounded in effect: a stream or job has few reports under way.
+/// The way to the coordinator.
 #[derive(Clone)]
-pub(crate) struct Reports(mpsc::UnboundedSender<Report>);
+pub(crate) struct Reports {
+    /// Bounded in effect: a stream or job has few reports under way.
+    outbox: mpsc::UnboundedSender<Report>,
+    client: WorkerServiceClient<Channel>,
+    bearer: AsciiMetadataValue,
+}
 
 impl Reports {
     pub(crate) fn send(&self, report: report::Kind) {
         // If the session has ended, the coordinator no longer wants it.
-        let _ = self.0.send(Report { kind: Some(report) });
+        let _ = self.outbox.send(Report { kind: Some(report) });
+    }
+
+    /// What a table holds now; `None` if it has had no data.
+    pub(crate) async fn table(&self, name: Name) -> Result<Option<frame::Rows>> {
+        Ok(self.client.clone().get_table(self.signed(name)).await?.into_inner().rows)
+    }
+
+    fn signed<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        request.metadata_mut().insert("authorization", self.bearer.clone());
+        request
     }
 }
 
@@ -88,19 +105,17 @@ struct Link {
 
 impl Link {
     async fn connect(&self) -> Result<Session> {
-        let (sender, outbox) = mpsc::unbounded_channel();
-        let reports = Reports(sender);
-        reports.send(report::Kind::Hello(self.hello.clone()));
-
-        let mut request = Request::new(UnboundedReceiverStream::new(outbox));
         let bearer = format!("Bearer {}", self.token.expose()).parse();
         let bearer = bearer.context(Code::InvalidArgument, "the worker's token")?;
-        request.metadata_mut().insert("authorization", bearer);
         let channel =
             self.endpoint.connect().await.context(Code::Unavailable, "the coordinator")?;
         let mut client =
             WorkerServiceClient::new(channel).max_decoding_message_size(limits::MESSAGE_BYTES);
-        Ok(Session { orders: client.session(request).await?.into_inner(), reports })
+        let (outbox, sent) = mpsc::unbounded_channel();
+        let reports = Reports { outbox, client: client.clone(), bearer };
+        reports.send(report::Kind::Hello(self.hello.clone()));
+        let orders = client.session(reports.signed(UnboundedReceiverStream::new(sent))).await?;
+        Ok(Session { orders: orders.into_inner(), reports })
     }
 
     async fn reconnect(&self) -> Session {
@@ -135,6 +150,9 @@ impl Session {
                 order::Kind::CancelRun(attempt) => jobs.cancel_run(attempt),
                 order::Kind::Chore(chore) => jobs.chore(chore),
                 order::Kind::CancelChore(id) => jobs.cancel_chore(id),
+                order::Kind::Prepare(job) => jobs.prepare(job),
+                order::Kind::Confirm(attempt) => jobs.confirm(attempt),
+                order::Kind::Discard(attempt) => jobs.discard(attempt),
             }
         }
         tracing::warn!("lost the coordinator");

@@ -8,7 +8,7 @@ use tabletide_proto::api::{GetPlanRequest, Plan, PlanStatus, RunStatus, WatchPla
 
 use crate::client::{Client, Plans, present};
 use crate::flags::Patience;
-use crate::output::{Output, View, failure_text, label};
+use crate::output::{Output, View, failure_text, label, warn};
 use crate::stop::{Exit, Outcome};
 
 const CLEAR_LINE: &str = "\r\x1b[K";
@@ -101,9 +101,17 @@ async fn watch(client: &Client, id: &str, latest: &mut Option<Plan>) -> Result<(
         let request = WatchPlanRequest { plan: id.into() };
         let mut updates = client.call_once(Plans::watch_plan, request).await?;
         while let Some(update) = client.next(&mut updates).await? {
+            let shown = latest.take().and_then(|before| before.error);
             let plan = latest.insert(present(update.plan)?);
             if has_ended(plan) {
                 return Ok(());
+            }
+            if let Some(error) = plan.error.as_ref().filter(|error| shown.as_ref() != Some(error)) {
+                draw_progress("");
+                warn(format!(
+                    "plan {id} has committed, and goes on trying to deliver. {}",
+                    failure_text(error)
+                ));
             }
             draw_progress(&progress(plan));
         }

@@ -14,17 +14,19 @@ mod reader;
 mod scan;
 mod schema;
 mod set;
+mod sorted;
 mod store;
 #[cfg(test)]
 mod testing;
 
 pub use deleted::write_deleted_positions;
-pub use export::{Format, export};
+pub use export::{Format, Values, export};
 pub use incremental::{Change, Changed, Compacted, Given, Live};
 pub use part::{Part, PartWriter};
 pub use scan::scan;
 pub use schema::decode as arrow_schema;
 pub use set::{columns, concat, schema_base64};
+pub use sorted::Sorted;
 pub use store::Store;
 
 use tabletide_common::{Code, Context, Result};

@@ -15,7 +15,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use tabletide_common::{Code, Context, Error, Result};
 use tabletide_proto::stored::{DataFile, FileSet};
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use crate::incremental::{Limits, Shared};
 use crate::{Part, blocking, schema};
@@ -93,37 +93,53 @@ impl Store {
 
     pub async fn put_part(&self, path: String, part: Part) -> Result<FileSet> {
         let Part { bytes, rows, checksum, schema } = part;
-        let file = DataFile {
-            path,
-            bytes: bytes.len() as u64,
-            rows,
-            checksum,
-            drifted: false,
-            deleted: None,
-        };
+        let file = DataFile { rows, ..self.put_summed(path, bytes, checksum).await? };
+        Ok(FileSet { schema, files: vec![file] })
+    }
+
+    /// Stores bytes that are not rows.
+    pub async fn put_opaque(&self, path: String, bytes: Bytes) -> Result<DataFile> {
+        let checksum = xxh3_64(&bytes);
+        self.put_summed(path, bytes, checksum).await
+    }
+
+    async fn put_summed(&self, path: String, bytes: Bytes, checksum: u64) -> Result<DataFile> {
+        let file = DataFile { path, bytes: bytes.len() as u64, checksum, ..DataFile::default() };
         self.put(&file.path, bytes).await?;
         self.trust(&file);
-        Ok(FileSet { schema, files: vec![file] })
+        Ok(file)
     }
 
     /// Moves a Parquet file that a runner wrote into the store.
     pub async fn import(&self, path: String, file: &Path) -> Result<FileSet> {
-        let (store, source, target) = (self.clone(), file.to_owned(), self.on_disk(&path)?);
+        let (store, source) = (self.clone(), file.to_owned());
         blocking(move || {
             let what = format!("cannot store {} as {path}", source.display());
-            let mut opened = File::open(&source).context(Code::Storage, &what)?;
+            let opened = File::open(&source).context(Code::Storage, &what)?;
             let footer = ArrowReaderMetadata::load(&opened, Default::default())
                 .context(Code::Corrupt, &what)?;
             let rows = u64::try_from(footer.metadata().file_metadata().num_rows())
                 .context(Code::Corrupt, &what)?;
             let schema = schema::encode(footer.schema())?;
-            let (bytes, checksum) = measure(&mut opened).context(Code::Storage, &what)?;
-            move_durably(&opened, &source, &target).context(Code::Storage, &what)?;
-            let file = DataFile { path, bytes, rows, checksum, drifted: false, deleted: None };
-            store.trust(&file);
-            Ok(FileSet { schema, files: vec![file] })
+            Ok(FileSet { schema, files: vec![DataFile { rows, ..store.take_in(path, &source)? }] })
         })
         .await
+    }
+
+    /// Moves any other file that a runner wrote into the store.
+    pub async fn import_opaque(&self, path: String, file: &Path) -> Result<DataFile> {
+        let (store, source) = (self.clone(), file.to_owned());
+        blocking(move || store.take_in(path, &source)).await
+    }
+
+    fn take_in(&self, path: String, source: &Path) -> Result<DataFile> {
+        let what = format!("cannot store {} as {path}", source.display());
+        let mut opened = File::open(source).context(Code::Storage, &what)?;
+        let (bytes, checksum) = measure(&mut opened).context(Code::Storage, &what)?;
+        move_durably(&opened, source, &self.on_disk(&path)?).context(Code::Storage, &what)?;
+        let file = DataFile { path, bytes, checksum, ..DataFile::default() };
+        self.trust(&file);
+        Ok(file)
     }
 
     /// Where to read a file. Its size and checksum are verified the first time.

@@ -1,8 +1,8 @@
 use tabletide_common::ids::{Attempt, Epoch, PlanId, TableId};
 use tabletide_common::{Name, Timestamp};
 use tabletide_proto::stored::{
-    Compaction, Connection, Cursor, Definition, Failure, HistorySealed, Horizon, ObjectRef,
-    Retention, RunOptions, Token, VersionRef, Written,
+    BadMessage, Compaction, Connection, Cursor, DataFile, Definition, Failure, HistorySealed,
+    Horizon, ObjectRef, Parcel, Retention, RunOptions, Token, VersionRef, Written,
 };
 use tabletide_proto::worker::BatchReady;
 
@@ -81,9 +81,16 @@ pub enum Command {
         epoch: Epoch,
         failure: Failure,
     },
+    /// The reader is about to fail on it.
+    MeetBadMessage {
+        stream: Name,
+        epoch: Epoch,
+        message: BadMessage,
+    },
     /// The blocking batch's backoff is over.
     RetryBatch(Name),
-    SkipBatch(Name),
+    /// Drops the bad message that stops a stream, or else the batch that blocks it.
+    Skip(Name),
 
     Trigger(Name),
     Tick {
@@ -91,7 +98,11 @@ pub enum Command {
         tick: Timestamp,
     },
     Recover(PlanId),
-    Cancel(PlanId),
+    Cancel {
+        plan: PlanId,
+        /// Allows giving up the deliveries of a plan that has committed.
+        abandon: bool,
+    },
     StartRun {
         step: StepRef,
         worker: String,
@@ -102,6 +113,19 @@ pub enum Command {
         reads: Vec<VersionRef>,
         outcome: RunOutcome,
     },
+
+    /// Every delivery of the running plan is prepared.
+    Commit(PlanId),
+    Confirm(DeliveryRef),
+    FailDelivery(DeliveryRef, Failure),
+    /// Its backoff is over.
+    RetryDelivery(DeliveryRef),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeliveryRef {
+    pub plan: PlanId,
+    pub collection: String,
 }
 
 #[derive(Clone, Debug)]
@@ -123,7 +147,7 @@ pub enum RegisterMode {
 pub struct Resets {
     /// Forget a stream's position and waiting batches.
     pub stage: bool,
-    /// Forget attributes and `NEW` cursors.
+    /// Forget attributes, files read and `NEW` cursors.
     pub state: bool,
     /// Forget those downstream as well, and start all their outputs afresh.
     pub rebuild: bool,
@@ -147,4 +171,7 @@ pub struct RunSuccess {
     pub cursors: Vec<Cursor>,
     /// It left versions for `NEW`, and must run again.
     pub backlog: bool,
+    pub source_memory: Option<DataFile>,
+    /// One per slot of its destination.
+    pub parcels: Vec<Parcel>,
 }

@@ -50,9 +50,15 @@ impl Catalog {
     ) -> Option<(Segment, HistorySealed)> {
         let mut plans: Vec<&Plan> = self.plans.values().map(Arc::as_ref).collect();
         plans.retain(|plan| plan.has_ended() && self.check_recoverable(plan, now).is_err());
-        plans.sort_by_key(|plan| plan.finished_at);
-        let until = plans.iter().rev().nth(keep)?.finished_at?;
-        plans.retain(|plan| plan.finished_at <= Some(until));
+        // Lineage reads plans in commit order, so none passes one that is about to be confirmed.
+        // One that is stuck holds nothing back, or memory would grow for as long as it is.
+        let prompt = self.unconfirmed().filter(|(_, delivery)| delivery.setback.is_none());
+        let delivering = prompt.filter_map(|(plan, _)| plan.committed_at).min();
+        plans.retain(|plan| delivering.is_none_or(|since| decided_at(plan) < Some(since)));
+        plans.sort_by_key(|plan| decided_at(plan));
+        let until = decided_at(plans.iter().rev().nth(keep)?)?;
+        let until = until.max(self.segments.last().map_or(until, |last| last.until));
+        plans.retain(|plan| decided_at(plan) <= Some(until));
 
         let mut versions = Vec::new();
         let mut spans = Vec::new();
@@ -86,4 +92,8 @@ impl Catalog {
         });
         Arc::make_mut(&mut self.segments).push(segment);
     }
+}
+
+fn decided_at(plan: &Plan) -> Option<Timestamp> {
+    plan.committed_at.or(plan.finished_at)
 }

@@ -63,7 +63,7 @@ impl Catalog {
     pub(crate) fn check_recoverable(&self, plan: &Plan, now: Timestamp) -> Result<()> {
         let reason = match (plan.status(), self.trigger_function(plan)) {
             (PlanStatus::Queued | PlanStatus::Running, _) => "it has not ended".to_owned(),
-            (PlanStatus::Committed, _) => "it has committed".to_owned(),
+            (PlanStatus::Delivering | PlanStatus::Committed, _) => "it has committed".to_owned(),
             (_, Err(error)) => error.cause,
             // A waiting batch stays recoverable however old it is.
             _ if plan.trigger.batch.is_some() => return Ok(()),

@@ -34,7 +34,9 @@ use tabletide_proto::stored::{
     Version,
 };
 
-pub use command::{Command, Declared, RegisterMode, Resets, RunOutcome, RunSuccess, StepRef};
+pub use command::{
+    Command, Declared, DeliveryRef, RegisterMode, Resets, RunOutcome, RunSuccess, StepRef,
+};
 pub use history::{PlanHistory, TableHistory};
 pub use lookup::no_plan;
 pub use retention::{ExpiryBounds, Roots};
@@ -44,6 +46,7 @@ pub use step::{InputView, StepView};
 /// - C1: every function and table that the plan pinned is still the same one, unchanged.
 /// - C2: a table's head is where its writer's plan pinned it, so versions count up by one.
 /// - C3: a stream's batches commit in order, each once.
+/// - C4: a subscriber has at most one delivery that is committed and not confirmed or abandoned.
 pub struct Catalog {
     backoff: Backoff,
     counters: Counters,

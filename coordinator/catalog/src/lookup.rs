@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use tabletide_common::ids::PlanId;
 use tabletide_common::{Code, Error, Name, Result};
-use tabletide_proto::stored::{Collection, Function, Plan, Stream, Table, Token};
+use tabletide_proto::stored::{
+    Collection, Connection, Delivery, Function, Plan, Stream, Table, Token,
+};
 
-use crate::Catalog;
+use crate::{Catalog, DeliveryRef};
 
 pub fn no_plan(id: impl Display) -> Error {
     Code::NotFound.because(format!("there is no plan {id}")).fix("`tdk plan list` shows the ids.")
@@ -53,9 +55,24 @@ impl Catalog {
         from.take_while(move |table| table.name.collection == collection)
     }
 
-    /// Queued and running plans, in trigger order.
+    /// Queued, running and delivering plans, in trigger order.
     pub fn unfinished_plans(&self) -> impl Iterator<Item = &Plan> {
         self.unfinished.iter().filter_map(|id| self.plans.get(id).map(Arc::as_ref))
+    }
+
+    /// The deliveries that are to be prepared or confirmed, those of the oldest plan first.
+    pub fn deliveries(&self) -> impl Iterator<Item = (&Plan, &Delivery)> {
+        self.unfinished_plans().flat_map(|plan| plan.deliveries.iter().map(move |it| (plan, it)))
+    }
+
+    /// Those of them whose plans have committed.
+    pub fn unconfirmed(&self) -> impl Iterator<Item = (&Plan, &Delivery)> {
+        self.deliveries().filter(|(plan, _)| plan.committed_at.is_some())
+    }
+
+    pub fn delivery(&self, at: &DeliveryRef) -> Option<(&Plan, &Delivery)> {
+        let plan = self.plan(at.plan)?;
+        Some((plan, plan.delivery(&at.collection)?))
     }
 
     /// `None` for a plan that is sealed, or never was.
@@ -68,6 +85,14 @@ impl Catalog {
             Code::NotFound.because(format!("there is no collection {name:?}")).fix(
                 "`tdk collection list` shows those that exist; `tdk collection create` makes one.",
             )
+        })
+    }
+
+    pub fn connection(&self, collection: &str) -> Result<&Connection> {
+        self.collection(collection)?.connection.as_ref().ok_or_else(|| {
+            Code::InvalidConnection
+                .because(format!("collection {collection} has no connection"))
+                .fix(format!("Run `tdk collection update --name {collection} --conn-file FILE`."))
         })
     }
 
@@ -85,6 +110,18 @@ impl Catalog {
 
     /// Whether a stream's reader should be running, backoff aside.
     pub fn wants_reader(&self, stream: &Stream) -> bool {
+        self.is_enabled(stream) && !stream.finished
+    }
+
+    /// The streams that read through the connection of `collection`.
+    pub fn streams_through(&self, collection: &str) -> impl Iterator<Item = &Name> {
+        self.streams.keys().filter(move |name| {
+            let source = self.functions.get(name).and_then(|it| it.definition.stream.as_ref());
+            source.is_some_and(|source| source.connections(name).iter().any(|it| it == collection))
+        })
+    }
+
+    pub fn is_enabled(&self, stream: &Stream) -> bool {
         stream.enabled && self.functions.get(&stream.name).is_some_and(|function| function.enabled)
     }
 

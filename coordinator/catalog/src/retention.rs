@@ -7,7 +7,7 @@ use tabletide_common::ids::{Attempt, Epoch, TableId};
 use tabletide_common::selector::Selector;
 use tabletide_common::{Name, Timestamp};
 use tabletide_proto::stored::{
-    Contents, Counters, FileSet, Function, Mark, Plan, PlanStatus, Table, Written,
+    Contents, Counters, DataFile, Function, Mark, Parcel, Plan, PlanStatus, Table, Written,
 };
 
 use crate::{Catalog, TableHistory};
@@ -36,7 +36,7 @@ impl ExpiryBounds {
 pub struct Roots {
     /// Each table's versions, with the number of the oldest one retained.
     pub tables: Vec<(TableHistory, u64)>,
-    pub files: Vec<FileSet>,
+    pub files: Vec<DataFile>,
     pub contents: Vec<Contents>,
     /// Each running reader, with the number of the last part that it has handed over.
     pub readers: BTreeMap<Epoch, u64>,
@@ -109,22 +109,27 @@ impl Catalog {
             roots.contents.extend(table.contents().cloned());
         }
         for stream in self.streams.values() {
-            roots.files.extend(stream.uncommitted().map(|rows| rows.rows.clone()));
+            roots.files.extend(stream.uncommitted().flat_map(|rows| rows.rows.files.clone()));
             if stream.worker.is_some() {
                 roots.readers.insert(stream.epoch, stream.parts_logged);
             }
         }
+        roots.files.extend(self.functions.values().filter_map(|it| it.source_memory.clone()));
+        let shipments = self.deliveries().flat_map(|(_, delivery)| &delivery.shipments);
+        roots.files.extend(shipments.flat_map(|it| &it.parcels).flat_map(Parcel::files).cloned());
         let may_commit =
             |plan: &&Plan| !plan.has_ended() || self.check_recoverable(plan, now).is_ok();
         for plan in self.plans.values().map(AsRef::as_ref).filter(may_commit) {
             let staged =
                 plan.steps.iter().chain(&plan.earlier).filter_map(|step| step.staged.as_ref());
-            let outputs = staged.flat_map(|staged| &staged.outputs);
-            for Written { returned, contents, .. } in
-                outputs.filter_map(|output| output.data.clone())
-            {
-                roots.files.push(returned);
-                roots.contents.extend(contents);
+            for staged in staged {
+                roots.files.extend(staged.source_memory.clone());
+                roots.files.extend(staged.parcels.iter().flat_map(Parcel::files).cloned());
+                let written = staged.outputs.iter().filter_map(|output| output.data.clone());
+                for Written { returned, contents, .. } in written {
+                    roots.files.extend(returned.files);
+                    roots.contents.extend(contents);
+                }
             }
         }
         roots.pinned_since = self.running_plans().filter_map(|plan| plan.pinned_at).min();

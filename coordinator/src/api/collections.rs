@@ -5,7 +5,7 @@ use tabletide_common::{Result, check_name};
 use tabletide_proto::api::collection_service_server::CollectionService;
 use tabletide_proto::api::*;
 use tabletide_proto::stored;
-use tabletide_proto::worker::{CheckJob, chore, chore_finished};
+use tabletide_proto::worker::{CheckJob, Usage, chore, chore_finished};
 use tonic::{Request, Response};
 
 use super::auth::Access;
@@ -86,11 +86,13 @@ impl CollectionService for Api {
     ) -> Reply<CheckConnectionResponse> {
         let collection = request.into_inner().collection;
         let job = self.handle.ask(move |scheduler| {
-            let (system, connection_json) = scheduler.open_connection(&collection)?;
-            let functions = scheduler.catalog().functions_in(&collection);
-            let sources = functions.filter_map(|function| function.definition.stream.as_ref());
-            let settings_json = sources.map(|source| source.settings_json.clone()).collect();
-            Ok(chore::Kind::Check(CheckJob { system, connection_json, settings_json }))
+            let (connection, catalog) =
+                (scheduler.open_connection(&collection)?, scheduler.catalog());
+            let usages = catalog.functions_in(&collection).filter_map(usage).collect();
+            let class =
+                catalog.connection(&collection)?.r#type.rsplit(':').next().unwrap_or_default();
+            let typed_for = class.trim_end_matches("Conn").to_owned();
+            Ok(chore::Kind::Check(CheckJob { connection, typed_for, usages }))
         });
         let results = match self.handle.chore(job.await?).await? {
             (chore_finished::Result::Checked(checked), _) => checked.results,
@@ -123,6 +125,15 @@ impl Api {
             })
             .await
     }
+}
+
+fn usage(stored::Function { definition, .. }: &stored::Function) -> Option<Usage> {
+    definition.system()?;
+    let (class, settings_json) = match &definition.stream {
+        Some(stream) => (&stream.source, &stream.settings_json),
+        None => definition.external().map(|it| (&it.class, &it.settings_json))?,
+    };
+    Some(Usage { class: class.clone(), settings_json: settings_json.clone() })
 }
 
 fn view(catalog: &Catalog, collection: &stored::Collection) -> Collection {

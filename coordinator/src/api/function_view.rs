@@ -72,18 +72,21 @@ fn spec_view(name: &Name, definition: &stored::Definition) -> FunctionSpec {
             tables: definition.trigger_tables.iter().map(Name::to_string).collect(),
         }),
     };
-    let (kind, trigger) = match definition.stream {
-        Some(_) => (FunctionKind::StreamPublisher, None),
-        None => (FunctionKind::Transformer, Some(TriggerSpec { kind: Some(trigger) })),
+    let external = |external: &stored::External| ExternalSpec {
+        r#type: external.class.clone(),
+        settings_json: external.settings_json.clone(),
+        slots: external.slots.clone(),
     };
     FunctionSpec {
         name: name.local.clone(),
-        kind: kind.into(),
+        kind: definition.kind().into(),
         file: definition.file.clone(),
         inputs: definition.inputs.iter().map(input).collect(),
         outputs: outputs(false),
         action_outputs: outputs(true),
-        trigger,
+        trigger: definition.stream.is_none().then_some(TriggerSpec { kind: Some(trigger) }),
+        source: definition.source.as_ref().map(external),
+        destination: definition.destination.as_ref().map(external),
         stream: definition.stream.as_ref().map(stream_view),
     }
 }

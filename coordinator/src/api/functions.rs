@@ -9,7 +9,6 @@ use tonic::{Request, Response};
 
 use super::function_view::{named_view, registration, view};
 use super::{Api, Page, Reply, scope};
-
 use crate::spec::{Packed, run_options};
 
 #[tonic::async_trait]
@@ -79,14 +78,10 @@ impl FunctionService for Api {
             let function = scheduler.catalog().function(&name)?;
             let downstream =
                 scheduler.catalog().downstream_of(&name, function.definition.output_tables());
-            let functions =
-                [function].into_iter().chain(downstream).map(|each| view(scheduler, each));
-            let warning = function.definition.stream.as_ref().map(|_| {
-                format!("without --reset-stage, the outputs of {name} will hold later changes only")
-            });
+            let functions: Vec<_> = [function].into_iter().chain(downstream).collect();
             Ok(PreviewRebuildResponse {
-                functions: functions.collect(),
-                warnings: warning.into_iter().collect(),
+                warnings: functions.iter().filter_map(|each| rebuild_warning(each)).collect(),
+                functions: functions.iter().map(|each| view(scheduler, each)).collect(),
             })
         });
         Ok(Response::new(preview.await?))
@@ -192,8 +187,10 @@ impl Api {
 
     fn what_remains(&self, deleted: &stored::Definition, dropped_rows: u64) -> Vec<String> {
         let tables: Vec<_> = deleted.output_tables().map(Name::to_string).collect();
-        let mut notes =
-            vec![format!("Its tables stay until `tdk table delete`: {}.", tables.join(", "))];
+        let mut notes = vec![match &deleted.destination {
+            Some(to) => format!("What it delivered stays in {}.", to.slots.join(", ")),
+            None => format!("Its tables stay until `tdk table delete`: {}.", tables.join(", ")),
+        }];
         if dropped_rows > 0 {
             notes.push(format!(
                 "{dropped_rows} row(s) that it had read and not published were dropped."
@@ -205,6 +202,17 @@ impl Api {
         notes.extend(source.map(|(_, info)| info.leftovers).filter(|text| !text.is_empty()));
         notes
     }
+}
+
+fn rebuild_warning(stored::Function { name, definition, .. }: &stored::Function) -> Option<String> {
+    if definition.stream.is_some() {
+        return Some(format!(
+            "without --reset-stage, the outputs of {name} will hold later changes only"
+        ));
+    }
+    let stored::External { slots, appends, .. } = definition.destination.as_ref()?;
+    let twice = if *appends { ", which would then hold them twice" } else { "" };
+    Some(format!("{name} would send its rows again to {}{twice}", slots.join(", ")))
 }
 
 fn resets(given: Option<Resets>) -> catalog::Resets {

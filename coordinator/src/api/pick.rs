@@ -143,12 +143,12 @@ impl Api {
             }
             Some(moment::Kind::Plan(id)) => {
                 let plan = self.find_plan(&id).await?;
-                if plan.status() != stored::PlanStatus::Committed {
+                if plan.committed_at.is_none() {
                     return Err(Code::Conflict
                         .because(format!("plan {id} has not committed, so it marks no moment"))
                         .fix("`tdk plan list --status committed` shows those that have."));
                 }
-                Ok(plan.finished_at)
+                Ok(plan.committed_at)
             }
         }
     }

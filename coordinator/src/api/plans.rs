@@ -28,8 +28,7 @@ impl PlanService for Api {
             PlanStatus::Unspecified => None,
             PlanStatus::Queued => Some(stored::PlanStatus::Queued),
             PlanStatus::Running => Some(stored::PlanStatus::Running),
-            // Only a plan with a subscriber delivers.
-            PlanStatus::Delivering => return Ok(Response::new(ListPlansResponse::default())),
+            PlanStatus::Delivering => Some(stored::PlanStatus::Delivering),
             PlanStatus::Committed => Some(stored::PlanStatus::Committed),
             PlanStatus::Failed => Some(stored::PlanStatus::Failed),
             PlanStatus::Cancelled => Some(stored::PlanStatus::Cancelled),
@@ -99,8 +98,8 @@ impl PlanService for Api {
     }
 
     async fn cancel_plan(&self, request: Request<CancelPlanRequest>) -> Reply<CancelPlanResponse> {
-        let CancelPlanRequest { request_id, plan } = request.into_inner();
-        self.handle.execute(Command::Cancel(plan_id(&plan)?), request_id).await?;
+        let CancelPlanRequest { request_id, plan, abandon } = request.into_inner();
+        self.handle.execute(Command::Cancel { plan: plan_id(&plan)?, abandon }, request_id).await?;
         let plan = self.find_plan(&plan).await?;
         Ok(Response::new(CancelPlanResponse { plan: Some(view(&plan)) }))
     }
@@ -144,6 +143,7 @@ fn view(plan: &stored::Plan) -> Plan {
     let status = match plan.status() {
         stored::PlanStatus::Queued => PlanStatus::Queued,
         stored::PlanStatus::Running => PlanStatus::Running,
+        stored::PlanStatus::Delivering => PlanStatus::Delivering,
         stored::PlanStatus::Committed => PlanStatus::Committed,
         stored::PlanStatus::Failed => PlanStatus::Failed,
         stored::PlanStatus::Cancelled => PlanStatus::Cancelled,
@@ -154,6 +154,7 @@ fn view(plan: &stored::Plan) -> Plan {
         stored::TriggerKind::Stream => PlanTrigger::Stream,
         stored::TriggerKind::Backlog => PlanTrigger::Backlog,
     };
+    let stuck = plan.deliveries.iter().find_map(|delivery| delivery.setback.as_ref());
     Plan {
         id: plan.id.to_string(),
         status: status.into(),
@@ -162,7 +163,9 @@ fn view(plan: &stored::Plan) -> Plan {
         created_at: time(plan.created_at),
         finished_at: plan.finished_at.and_then(time),
         runs: plan.steps.iter().map(run_view).collect(),
-        error: plan.failure.clone().map(Into::into),
+        error: plan.failure.as_ref().or(stuck.map(|it| &it.failure)).cloned().map(Into::into),
+        retry_at: stuck.and_then(|setback| time(setback.retry_at?)),
+        warnings: plan.warnings.clone(),
     }
 }
 

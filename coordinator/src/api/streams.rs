@@ -81,7 +81,7 @@ impl StreamService for Api {
     async fn skip_batch(&self, request: Request<SkipBatchRequest>) -> Reply<SkipBatchResponse> {
         let SkipBatchRequest { request_id, collection, name } = request.into_inner();
         let name = Name::new(collection, name);
-        let stream = self.change_stream(name.clone(), Command::SkipBatch(name), request_id).await?;
+        let stream = self.change_stream(name.clone(), Command::Skip(name), request_id).await?;
         Ok(Response::new(SkipBatchResponse { stream: Some(stream) }))
     }
 
@@ -119,7 +119,8 @@ impl Api {
     }
 }
 
-/// Waits for the reader to catch up with its source, then for the batches that wait by then.
+/// Waits for the reader to catch up with its source, then for the batches that wait by then,
+/// deliveries included.
 struct Wait {
     stream: Name,
     ticket: u64,
@@ -141,20 +142,24 @@ impl Wait {
 
     fn poll(&mut self, scheduler: &Scheduler) -> Result<Option<WaitEnd>> {
         let stream = scheduler.catalog().stream(&self.stream)?;
-        if !scheduler.catalog().wants_reader(stream) {
+        if !scheduler.catalog().is_enabled(stream) {
             return Err(Code::Conflict
                 .because(format!("{} is disabled, so it will not catch up", stream.name))
                 .fix(format!("Run `tdk stream enable {}`.", stream.name.flags())));
         }
-        if !scheduler.has_caught_up(&stream.name, self.ticket) {
+        if !stream.finished && !scheduler.has_caught_up(&stream.name, self.ticket) {
             return Ok(None);
         }
         if stream.position.is_none() {
             return Ok(Some(WaitEnd::Reset));
         }
-        let newest = stream.waiting.last().map(|batch| batch.id).unwrap_or_default();
+        let of_stream = scheduler.catalog().unconfirmed().map(|(plan, _)| &plan.trigger);
+        let delivering =
+            of_stream.filter(|it| it.function == stream.name).filter_map(|it| it.batch);
+        let unfinished: Vec<_> = delivering.chain(stream.waiting.iter().map(|it| it.id)).collect();
+        let newest = unfinished.iter().max().copied().unwrap_or_default();
         let last_batch = *self.last_batch.get_or_insert(newest);
-        let done = stream.waiting.first().is_none_or(|first| first.id > last_batch);
+        let done = unfinished.iter().all(|batch| *batch > last_batch);
         Ok(done.then(|| WaitEnd::Committed(Box::new(view(scheduler, stream)))))
     }
 }
@@ -167,9 +172,11 @@ fn view(scheduler: &Scheduler, stream: &stored::Stream) -> Stream {
     let status = scheduler.reader_status(&stream.name).filter(|_| stream.worker.is_some());
     let (reader, batch) = (stream.reader_setback.as_ref(), stream.batch_setback.as_ref());
     let state = match status {
-        _ if !scheduler.catalog().wants_reader(stream) => StreamState::Disabled,
+        _ if !scheduler.catalog().is_enabled(stream) => StreamState::Disabled,
         _ if reader.is_some_and(|setback| setback.retry_at.is_some()) => StreamState::Backoff,
         _ if batch.is_some() => StreamState::Blocked,
+        None if stream.finished && stream.waiting.is_empty() => StreamState::Finished,
+        None if stream.finished => StreamState::Running,
         None => StreamState::Starting,
         Some(status) if status.loading => StreamState::Loading,
         Some(_) => StreamState::Running,
@@ -191,6 +198,9 @@ fn view(scheduler: &Scheduler, stream: &stored::Stream) -> Stream {
         retry_at: setback.and_then(|setback| setback.retry_at).and_then(time),
         error: setback.filter(|_| !recovered).map(|setback| setback.failure.clone().into()),
         warnings: stream.warnings.clone(),
+        retained_bytes: status.and_then(|status| status.retained_bytes),
+        pass: status.and_then(|status| status.pass),
+        pass_progress: status.and_then(|status| status.pass_progress),
         blocked_plan: batch
             .and(stream.waiting.first())
             .and_then(|first| first.plan)

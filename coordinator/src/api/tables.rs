@@ -186,7 +186,7 @@ fn origin_view(read::Origin { version, depth, plan, step: index }: read::Origin)
         version: version.number,
         depth,
         plan: plan.id.to_string(),
-        committed_at: plan.finished_at.and_then(time),
+        committed_at: plan.committed_at.and_then(time),
         function: step.function.to_string(),
         code_hash: run.map(|run| run.code_hash.clone()).unwrap_or_default(),
         reads: run.iter().flat_map(|run| &run.reads).map(Into::into).collect(),

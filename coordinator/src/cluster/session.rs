@@ -1,9 +1,10 @@
 //! The gRPC stream that a worker opens. The worker is alive for as long as it is.
 
 use futures::stream::{BoxStream, StreamExt};
-use tabletide_common::{Code, Timestamp};
+use tabletide_common::{Code, Name, Timestamp};
+use tabletide_proto::stored::Version;
 use tabletide_proto::worker::worker_service_server::WorkerService;
-use tabletide_proto::worker::{Order, Report, report};
+use tabletide_proto::worker::{Frame, Order, Report, report};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -39,5 +40,13 @@ impl WorkerService for Sessions {
             handle.tell(move |scheduler| scheduler.remove_worker(&worker));
         });
         Ok(Response::new(UnboundedReceiverStream::new(outbox).map(Ok).boxed()))
+    }
+
+    async fn get_table(&self, request: Request<Name>) -> Result<Response<Frame>, Status> {
+        let name = request.into_inner();
+        let holds = self
+            .0
+            .read(move |catalog| Ok(catalog.table(&name)?.head.as_ref().and_then(Version::holds)));
+        Ok(Response::new(Frame { rows: holds.await?, ..Frame::default() }))
     }
 }

@@ -11,8 +11,14 @@ use super::{Log, LogContents, codec};
 /// Of all stored records. It rises only with a change that an older release would misread.
 const FORMAT: u32 = 1;
 
-/// Returns the catalog, and the number of the last record in it.
-pub(crate) async fn load(log: &dyn Log, store: &Store, backoff: Backoff) -> Result<(Catalog, u64)> {
+pub(crate) struct Loaded {
+    pub catalog: Catalog,
+    pub catalog_id: String,
+    /// The number of its last record.
+    pub sequence: u64,
+}
+
+pub(crate) async fn load(log: &dyn Log, store: &Store, backoff: Backoff) -> Result<Loaded> {
     let contents = log.read().await?;
     let base = pair(log, store, &contents).await?;
     let checkpoint = match &base.checkpoint {
@@ -29,7 +35,7 @@ pub(crate) async fn load(log: &dyn Log, store: &Store, backoff: Backoff) -> Resu
         }
         catalog.replay(codec::decode(&what, &record)?).map_err(|error| error.about(what))?;
     }
-    Ok((catalog, sequence))
+    Ok(Loaded { catalog, catalog_id: base.identity.catalog_id, sequence })
 }
 
 /// Checks that log and store belong together, or makes them if both are new.
@@ -96,6 +102,6 @@ mod tests {
         assert!(refusal(&second, "first").await.contains("the log is new"));
         load(&second, &store("second"), BACKOFF).await.unwrap();
         assert!(refusal(&first, "second").await.contains("another catalog"));
-        assert_eq!(load(&first, &store("first"), BACKOFF).await.unwrap().1, 1);
+        assert_eq!(load(&first, &store("first"), BACKOFF).await.unwrap().sequence, 1);
     }
 }

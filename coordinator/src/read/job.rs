@@ -8,7 +8,7 @@ use tabletide_common::ids::{Attempt, PlanId};
 use tabletide_common::{Result, limits};
 use tabletide_proto::stored::{FileSet, Input, Table};
 use tabletide_proto::worker::frame::Rows;
-use tabletide_proto::worker::{Frame, OutputTable, Parameter, RunJob};
+use tabletide_proto::worker::{Fetch, Frame, OpenConnection, OutputTable, Parameter, RunJob};
 
 use super::Archive;
 use super::inputs::{self, Consumed};
@@ -19,6 +19,7 @@ pub(crate) struct JobDraft {
     private: Result<Private>,
     /// For a stream publisher: the batch's rows, by slot.
     slots: Vec<Vec<FileSet>>,
+    frame_per_schema: bool,
     inputs: Vec<(Input, InputView)>,
 }
 
@@ -27,6 +28,8 @@ pub(crate) struct JobDraft {
 pub(crate) struct Private {
     pub secrets: HashMap<String, String>,
     pub requirements: Option<String>,
+    /// For a publisher.
+    pub connection: Option<OpenConnection>,
 }
 
 pub(crate) struct ResolvedJob {
@@ -48,11 +51,16 @@ impl JobDraft {
             function: view.function.name.clone(),
             file: definition.file.clone(),
             code_hash: definition.code_hash.clone(),
-
             timeout_secs: definition.options.timeout_secs_or_default(),
             memory_bytes: definition.options.memory_bytes,
             attributes: view.function.attributes.clone(),
             outputs: view.outputs().map(output_table).collect(),
+            fetch: definition.source.clone().map(|source| Fetch {
+                source,
+                memory: view.function.source_memory.clone(),
+                connection: OpenConnection::default(),
+            }),
+            parcels: definition.destination.as_ref().map_or(0, |it| it.slots.len() as u32),
             ..RunJob::default()
         };
         // Waiting rows follow their table by name, wherever an update has moved its slot.
@@ -64,7 +72,8 @@ impl JobDraft {
             definition.stream.iter().flat_map(|stream| &stream.slots).map(rows_of).collect();
         let inputs =
             definition.inputs.iter().map(|input| (input.clone(), view.input(input))).collect();
-        Self { job, private, slots, inputs }
+        let frame_per_schema = definition.stream.as_ref().is_some_and(|it| it.frame_per_schema);
+        Self { job, private, slots, frame_per_schema, inputs }
     }
 
     pub(crate) fn attempt(&self) -> Attempt {
@@ -72,13 +81,18 @@ impl JobDraft {
     }
 
     pub(crate) async fn resolve(self, archive: &Archive) -> Result<ResolvedJob> {
-        let Self { mut job, private, slots, inputs } = self;
-        Private { secrets: job.secrets, requirements: job.requirements } = private?;
+        let Self { mut job, private, slots, frame_per_schema, inputs } = self;
+        let Private { secrets, requirements, connection } = private?;
+        (job.secrets, job.requirements) = (secrets, requirements);
+        job.fetch =
+            job.fetch.zip(connection).map(|(fetch, connection)| Fetch { connection, ..fetch });
         for sets in slots {
-            let rows = tabletide_table::concat(sets)?.map(Rows::Files);
-            let frames =
-                rows.into_iter().map(|rows| Frame { rows: Some(rows), ..Frame::default() });
-            job.parameters.push(Parameter { many: true, frames: frames.collect() });
+            let mut frames = Vec::new();
+            for run in sets.chunk_by(|a, b| !frame_per_schema || a.schema == b.schema) {
+                let rows = tabletide_table::concat(run.to_vec())?.map(Rows::Files);
+                frames.push(Frame { rows, ..Frame::default() });
+            }
+            job.parameters.push(Parameter { many: true, frames });
         }
         let rebuilds = job.outputs.iter().any(|output| output.afresh);
         let (parameters, mut consumed) = inputs::resolve(archive, inputs, rebuilds).await?;

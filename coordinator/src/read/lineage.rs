@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tabletide_catalog::{PlanHistory, TableHistory};
 use tabletide_common::ids::TableId;
 use tabletide_common::{Code, Name, Result};
-use tabletide_proto::stored::{Mark, Plan, PlanStatus, Step, Version, VersionRef};
+use tabletide_proto::stored::{Mark, Plan, Step, Version, VersionRef};
 
 use super::{Archive, Direction};
 
@@ -80,8 +80,9 @@ pub(crate) async fn downstream(
             archive.segment(reference).await?.plans.iter().for_each(|plan| visit(plan, &mut found));
         }
     }
-    let mut recent: Vec<_> = plans.recent.iter().filter(|plan| is_committed(plan)).collect();
-    recent.sort_by_key(|plan| plan.finished_at);
+    let mut recent: Vec<_> =
+        plans.recent.iter().filter(|plan| plan.committed_at.is_some()).collect();
+    recent.sort_by_key(|plan| plan.committed_at);
     recent.into_iter().for_each(|plan| visit(plan, &mut found));
 
     found.truncate(limit);
@@ -135,10 +136,6 @@ fn unrecorded(version: &VersionRef) -> tabletide_common::Error {
 
 fn reads(step: &Step) -> impl Iterator<Item = &VersionRef> {
     step.run.iter().flat_map(|run| &run.reads)
-}
-
-fn is_committed(plan: &Plan) -> bool {
-    plan.status() == PlanStatus::Committed
 }
 
 fn key(version: &VersionRef) -> Key {

@@ -38,7 +38,7 @@ impl Archive {
         let may_hold = |segment: &SegmentRef| match status {
             None | Some(PlanStatus::Committed) => true,
             Some(PlanStatus::Failed | PlanStatus::Cancelled) => !segment.all_committed,
-            Some(PlanStatus::Queued | PlanStatus::Running) => false,
+            Some(PlanStatus::Queued | PlanStatus::Running | PlanStatus::Delivering) => false,
         };
         let recent = history.recent.iter().rev().filter(|plan| wanted(plan));
         let mut found: Vec<_> = recent.take(limit).cloned().collect();

@@ -1,11 +1,12 @@
 //! Makes the workers do what the catalog says.
 //!
-//! After every change, `settle` compares the two and closes the gap: it starts the readers and
-//! runs that are due, and stops those that the catalog no longer wants. Nothing here is durable or
+//! After every change, `settle` compares the two and closes the gap: it starts the readers, runs
+//! and deliveries that are due, and stops those that the catalog no longer wants. Nothing here is durable or
 //! needs to be, since the same comparison puts everything back after a restart.
 
 mod chores;
 mod cron;
+mod deliveries;
 mod readers;
 mod runs;
 
@@ -13,11 +14,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tabletide_catalog::{Catalog, Command};
-use tabletide_common::ids::Attempt;
+use tabletide_common::ids::{Attempt, FunctionId};
 use tabletide_common::{Code, Name, Result, Timestamp};
 use tabletide_proto::stored::event::Kind;
-use tabletide_proto::stored::{Event, Receipt};
-use tabletide_proto::worker::report;
+use tabletide_proto::stored::{Connection, Event, Receipt};
+use tabletide_proto::worker::{OpenConnection, report};
 use tokio::sync::oneshot;
 
 pub(crate) use self::chores::{Lease, other_answer};
@@ -29,12 +30,14 @@ use crate::vault::Vault;
 
 pub(crate) struct Scheduler {
     catalog: Catalog,
+    catalog_id: String,
     journal: Journal,
     vault: Arc<Vault>,
     workers: BTreeMap<String, Worker>,
     readers: BTreeMap<Name, readers::Reader>,
     catch_ups: BTreeMap<Name, readers::CatchUp>,
     runs: BTreeMap<Attempt, runs::Dispatched>,
+    deliveries: deliveries::Tries,
     chores: chores::Chores,
     keys: Keys,
     ticks: cron::Ticks,
@@ -45,6 +48,7 @@ impl Scheduler {
     /// Starts a new term. The workers that the catalog knows died with the last one.
     pub(crate) fn take_over(
         catalog: Catalog,
+        catalog_id: String,
         journal: Journal,
         vault: Arc<Vault>,
         keys: Keys,
@@ -58,12 +62,14 @@ impl Scheduler {
         let mut scheduler = Self {
             ticks: cron::Ticks::new(&catalog, Timestamp::now()),
             catalog,
+            catalog_id,
             journal,
             vault,
             workers: BTreeMap::new(),
             readers: BTreeMap::new(),
             catch_ups: BTreeMap::new(),
             runs: BTreeMap::new(),
+            deliveries: deliveries::Tries::default(),
             chores: chores::Chores::default(),
             keys,
             unsettled: true,
@@ -92,17 +98,14 @@ impl Scheduler {
         self.ticks.next_of(function)
     }
 
-    /// A collection's system, and its connection's spec with the secrets in it.
-    pub(crate) fn open_connection(&self, collection: &str) -> Result<(String, String)> {
-        let connection =
-            self.catalog.collection(collection)?.connection.as_ref().ok_or_else(|| {
-                Code::InvalidConnection
-                    .because(format!("collection {collection} has no connection"))
-                    .fix(format!(
-                        "Run `tdk collection update --name {collection} --conn-file FILE`."
-                    ))
-            })?;
-        Ok((connection.system.clone(), self.vault.open(&connection.sealed_spec)?))
+    pub(crate) fn open_connection(&self, collection: &str) -> Result<OpenConnection> {
+        let Connection { system, sealed_spec, .. } = self.catalog.connection(collection)?;
+        Ok(OpenConnection { system: system.clone(), spec_json: self.vault.open(sealed_spec)? })
+    }
+
+    /// What outside systems know a function by. No other function, of any catalog, has it.
+    fn key_of(&self, function: FunctionId) -> String {
+        format!("{}-{function}", self.catalog_id)
     }
 
     pub(crate) fn execute(&mut self, command: Command, request_id: &str) -> Result<Receipt> {
@@ -147,6 +150,7 @@ impl Scheduler {
             self.submit(Command::Tick { function, tick });
         }
         self.settle_readers(now);
+        self.settle_deliveries(now);
         let drafts = self.settle_runs();
         self.unsettled = false;
         drafts
@@ -159,7 +163,9 @@ impl Scheduler {
             let reader = stream.reader_setback.as_ref().filter(|_| !self.workers.is_empty());
             reader.into_iter().chain(&stream.batch_setback)
         });
-        setbacks.filter_map(|setback| setback.retry_at).chain(self.ticks.next()).min()
+        let deliveries = self.catalog.unconfirmed().filter_map(|(_, it)| it.setback.as_ref());
+        let retries = setbacks.chain(deliveries).filter_map(|setback| setback.retry_at);
+        retries.chain(self.ticks.next()).min()
     }
 
     pub(crate) fn add_worker(&mut self, worker: Worker) {
@@ -180,7 +186,9 @@ impl Scheduler {
     fn lose_worker(&mut self, name: &str) {
         self.workers.remove(name);
         self.runs.retain(|_, run| run.worker.name != name);
+        self.deliveries.lose_worker(name);
         self.chores.abandon(name);
+        self.unsettled = true;
         self.submit(Command::LoseWorker(name.to_owned()));
     }
 
@@ -189,6 +197,7 @@ impl Scheduler {
             report::Kind::Hello(_) => {}
             report::Kind::Stream(report) => self.receive_from_reader(report),
             report::Kind::RunFinished(finished) => self.finish_run(finished),
+            report::Kind::Delivery(report) => self.receive_from_delivery(report),
             report::Kind::ChoreFinished(finished) => self.chores.finish(finished),
         }
     }

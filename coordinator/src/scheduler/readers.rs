@@ -101,12 +101,16 @@ impl Scheduler {
     fn start_order(&self, stream: &Stream) -> Result<StartStream> {
         let function = self.catalog.function(&stream.name)?;
         let open = || stream.open.iter().map(|open| &open.rows);
+        let definition = function.definition.stream.clone().unwrap_or_default();
+        let connections = definition.connections(&stream.name).iter();
+        let connections = connections.map(|name| Ok((name.clone(), self.open_connection(name)?)));
         Ok(StartStream {
             name: stream.name.clone(),
             function: function.id,
+            key: self.key_of(function.id),
             epoch: stream.epoch,
-            definition: function.definition.stream.clone().unwrap_or_default(),
-            connection_json: self.open_connection(&stream.name.collection)?.1,
+            connections: connections.collect::<Result<_>>()?,
+            definition,
             position: stream.position.clone(),
             former_position: stream.former_position.clone(),
             published: stream.published.clone(),
@@ -152,6 +156,9 @@ impl Scheduler {
             }
             Some(stream_report::Kind::Warning(warning)) => {
                 self.submit(Command::Warn { stream, epoch, warning });
+            }
+            Some(stream_report::Kind::BadMessage(message)) => {
+                self.submit(Command::MeetBadMessage { stream, epoch, message });
             }
             Some(stream_report::Kind::Failed(failure)) => {
                 tracing::warn!(%stream, code = failure.code, "reader failed: {}", failure.cause);

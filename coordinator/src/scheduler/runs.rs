@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use tabletide_catalog::{Command, RunOutcome, RunSuccess, StepRef, StepView};
 use tabletide_common::ids::Attempt;
 use tabletide_common::{Code, Result};
-use tabletide_proto::stored::RunOptions;
+use tabletide_proto::stored::Function;
 use tabletide_proto::worker::{RunFinished, order};
 
 use super::Scheduler;
@@ -56,20 +56,26 @@ impl Scheduler {
         self.execute(Command::StartRun { step, worker: worker.name.clone() }, "").ok()?;
         let view: StepView<'_> = self.catalog.step(step)?;
         let attempt = view.step.run.as_ref()?.attempt;
-        let private = self.decrypt(&view.function.definition.options);
+        let private = self.decrypt(view.function);
         let draft = JobDraft::new(step.plan, attempt, &view, private);
         self.runs.insert(attempt, Dispatched { worker, step, consumed: None, cancelled: false });
         Some(draft)
     }
 
-    fn decrypt(&self, options: &RunOptions) -> Result<Private> {
+    fn decrypt(&self, Function { name, definition, .. }: &Function) -> Result<Private> {
+        let options = &definition.options;
         let secrets = match &options.secrets {
             Some(secrets) => serde_json::from_str(&self.vault.open(&secrets.sealed)?)
                 .map_err(|_| Code::Corrupt.because("a function's secrets are not JSON"))?,
             None => HashMap::new(),
         };
         let requirements = options.requirements.as_ref().map(|file| self.vault.open(&file.sealed));
-        Ok(Private { secrets, requirements: requirements.transpose()? })
+        let connection = definition.source.as_ref().map(|_| self.open_connection(&name.collection));
+        Ok(Private {
+            secrets,
+            requirements: requirements.transpose()?,
+            connection: connection.transpose()?,
+        })
     }
 
     /// Sends a run to its worker, unless it has become pointless while its inputs were resolved.
@@ -86,7 +92,8 @@ impl Scheduler {
     }
 
     pub(super) fn finish_run(&mut self, finished: RunFinished) {
-        let RunFinished { attempt, failure, outputs, attributes } = finished;
+        let RunFinished { attempt, failure, outputs, attributes, source_memory, parcels } =
+            finished;
         self.end_run(attempt, |consumed| match failure {
             Some(failure) => Err(failure),
             None => Ok(RunSuccess {
@@ -95,6 +102,8 @@ impl Scheduler {
                 attributes,
                 cursors: consumed.cursors.clone(),
                 backlog: consumed.backlog,
+                source_memory,
+                parcels,
             }),
         });
     }

@@ -93,7 +93,7 @@ async fn the_plan_of_a_skipped_batch_cannot_be_recovered() {
     world.fail(&first).unwrap();
     assert_eq!(world.catalog.ready_steps().count(), 0, "the second batch must wait");
 
-    world.execute(Command::SkipBatch(name("feed"))).unwrap();
+    world.execute(Command::Skip(name("feed"))).unwrap();
     let second = world.start_next().await;
     assert_eq!(second.given(), [["part2"]]);
     world.succeed(&second, &[Some("out".into())]).unwrap();

@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use tabletide_catalog::Declared;
 use tabletide_catalog::cron::Schedule;
-use tabletide_common::descriptor::StreamSourceInfo;
+use tabletide_common::descriptor::{Descriptor, SlotsInfo, StreamSourceInfo};
 use tabletide_common::limits::FUNCTION_TABLES;
 use tabletide_common::selector::parse_reference;
 use tabletide_common::{Code, Context, Name, Result, check_name};
 use tabletide_proto::api::{
-    FunctionKind, FunctionSpec, OutputMode, OutputSpec, StreamSpec, trigger_spec,
+    ExternalSpec, FunctionKind, FunctionSpec, OutputMode, OutputSpec, StreamSpec, trigger_spec,
 };
 use tabletide_proto::stored::{
-    Cron, Definition, Input, Mode, ModeKind, Output, RunOptions, StreamDefinition,
+    Cron, Definition, External, Input, Lenders, Mode, ModeKind, Output, RunOptions,
+    StreamDefinition,
 };
 
 use super::{Descriptors, Packed, batch_rules};
@@ -52,21 +53,52 @@ impl Descriptors {
             ..Definition::default()
         };
         let trigger = spec.trigger.clone().and_then(|trigger| trigger.kind);
-        match (spec.kind(), spec.stream) {
-            (FunctionKind::Transformer, None) => set_trigger(&mut definition, collection, trigger)?,
-            (FunctionKind::StreamPublisher, Some(stream)) => {
-                if trigger.is_some() || !definition.inputs.is_empty() {
+        let takes_inputs = !definition.inputs.is_empty();
+        let has_outputs = !definition.outputs.is_empty();
+        match (spec.kind(), spec.stream, spec.source, spec.destination) {
+            (FunctionKind::Transformer, None, None, None) => {}
+            (FunctionKind::StreamPublisher, Some(stream), None, None) => {
+                if trigger.is_some() || takes_inputs {
                     return Err(invalid("a stream publisher has no inputs and no trigger"));
                 }
                 definition.stream = Some(self.define_stream(stream, warnings)?);
             }
+            (FunctionKind::Publisher, None, Some(source), None) if !takes_inputs => {
+                let check = Descriptor::check_source;
+                definition.source = Some(self.define_external(source, check, warnings)?);
+            }
+            (FunctionKind::Subscriber, None, None, Some(destination)) if !has_outputs => {
+                let check = Descriptor::check_destination;
+                definition.destination =
+                    Some(self.define_external(destination, check, warnings)?);
+            }
             _ => {
                 return Err(invalid(
-                    "it must be a transformer, or a stream publisher with a source",
+                    "it must be a transformer, a publisher with a source and no inputs, or a \
+                     subscriber with a destination and no outputs",
                 ));
             }
         }
+        if definition.destination.is_none() && spec.outputs.is_empty() {
+            return Err(invalid("output_tables is empty"));
+        }
+        set_trigger(&mut definition, collection, trigger)?;
         Ok(definition)
+    }
+
+    fn define_external(
+        &self,
+        spec: ExternalSpec,
+        check: fn(&(dyn Descriptor + 'static), &str, &Value) -> Result<SlotsInfo>,
+        warnings: &mut Vec<String>,
+    ) -> Result<External> {
+        let ExternalSpec { r#type: class, settings_json, .. } = spec;
+        let (descriptor, settings) = self.read_settings(&class, &settings_json)?;
+        let info = check(descriptor, &class, &settings)?;
+        check_count("slots", info.slots.len())?;
+        warnings.extend(info.warnings);
+        let system = descriptor.system().to_owned();
+        Ok(External { system, class, settings_json, slots: info.slots, appends: info.appends })
     }
 
     fn define_stream(
@@ -85,6 +117,9 @@ impl Descriptors {
             slots: info.slots,
             position_scope: info.position_scope,
             batch,
+            frame_per_schema: info.frame_per_schema,
+            lenders: info.lenders.map(|collections| Lenders { collections }),
+            finite_scope: info.finite_scope,
         })
     }
 
@@ -94,12 +129,22 @@ impl Descriptors {
         class: &str,
         settings_json: &str,
     ) -> Result<(&'static str, StreamSourceInfo)> {
-        let descriptor = self.of_class(class);
-        let descriptor =
-            descriptor.ok_or_else(|| invalid(format!("{class:?} is not a stream source")))?;
-        let settings: Value = serde_json::from_str(settings_json)
-            .context(Code::InvalidFunction, "the source's settings are not JSON")?;
+        let (descriptor, settings) = self.read_settings(class, settings_json)?;
         Ok((descriptor.system(), descriptor.check_stream_source(class, &settings)?))
+    }
+
+    fn read_settings(
+        &self,
+        class: &str,
+        json: &str,
+    ) -> Result<(&(dyn Descriptor + 'static), Value)> {
+        let descriptor = self.0.iter().find(|descriptor| descriptor.classes().contains(&class));
+        let descriptor = descriptor.ok_or_else(|| {
+            invalid(format!("this server has no source or destination named {class:?}"))
+        })?;
+        let settings = serde_json::from_str(json)
+            .context(Code::InvalidFunction, format!("the settings of {class} are not JSON"))?;
+        Ok((descriptor.as_ref(), settings))
     }
 }
 
@@ -113,9 +158,6 @@ fn inputs(collection: &str, spec: &FunctionSpec) -> Result<Vec<Input>> {
 }
 
 fn outputs(collection: &str, spec: &FunctionSpec) -> Result<Vec<Output>> {
-    if spec.outputs.is_empty() {
-        return Err(invalid("output_tables is empty"));
-    }
     check_count("outputs", spec.outputs.len() + spec.action_outputs.len())?;
     let returned = spec.outputs.iter().map(|output| (output, false));
     let by_actions = spec.action_outputs.iter().map(|output| (output, true));

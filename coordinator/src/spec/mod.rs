@@ -17,9 +17,3 @@ pub(crate) use options::run_options;
 /// The systems that this build can talk to.
 #[derive(Clone)]
 pub(crate) struct Descriptors(pub Vec<Arc<dyn Descriptor>>);
-
-impl Descriptors {
-    fn of_class(&self, class: &str) -> Option<&dyn Descriptor> {
-        self.0.iter().map(Arc::as_ref).find(|descriptor| descriptor.classes().contains(&class))
-    }
-}

@@ -17,7 +17,7 @@ use tabletide_catalog::{Roots, TableHistory};
 use tabletide_common::ids::Attempt;
 use tabletide_common::layout::{self, Owner};
 use tabletide_common::{Result, Timestamp};
-use tabletide_proto::stored::{FileSet, Version};
+use tabletide_proto::stored::{DataFile, Version};
 use tabletide_table::Live;
 
 use super::Upkeep;
@@ -117,7 +117,7 @@ impl Snapshot {
 
 async fn mark(upkeep: &Upkeep, roots: &Roots) -> Result<Live> {
     let mut live = Live::default();
-    roots.files.iter().for_each(|files| mark_files(files, &mut live));
+    mark_files(&roots.files, &mut live);
 
     let oldest: HashMap<_, _> =
         roots.tables.iter().map(|(history, oldest)| (history.table, *oldest)).collect();
@@ -145,15 +145,15 @@ async fn mark(upkeep: &Upkeep, roots: &Roots) -> Result<Live> {
 }
 
 async fn mark_version(upkeep: &Upkeep, version: &Version, live: &mut Live) -> Result<()> {
-    version.returned.iter().for_each(|files| mark_files(files, live));
+    version.returned.iter().for_each(|set| mark_files(&set.files, live));
     match &version.contents {
         Some(contents) => upkeep.store.mark(contents, live).await,
         None => Ok(()),
     }
 }
 
-fn mark_files(files: &FileSet, live: &mut Live) {
-    for file in &files.files {
+fn mark_files(files: &[DataFile], live: &mut Live) {
+    for file in files {
         live.insert(&file.path);
     }
 }

@@ -1,13 +1,12 @@
-"""Attributes as a JSON object. What JSON lacks is tagged: `{"$date": "2031-02-03"}`."""
+"""Attributes as a JSON object."""
 
 import json
-import math
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
 
 from tabsdatak._errors import CodedError
-from tabsdatak.api._context import Attribute, TrxCtx
+from tabsdatak.api._context import Attribute, TrxCtx, tag
 
 _MAX_BYTES = 64 << 10
 
@@ -16,6 +15,7 @@ _PARSERS: dict[str, Callable[[str], Attribute]] = {
     "$datetime": datetime.fromisoformat,
     "$decimal": Decimal,
     "$float": float,
+    "$int": int,
 }
 
 
@@ -27,7 +27,7 @@ def encode(context: TrxCtx) -> str | None:
     """All of the attributes, or `None` if the run has set none."""
     if not context._changed:
         return None
-    tagged = {name: _tag(value) for name, value in context._attributes.items()}
+    tagged = {name: tag(value) for name, value in context._attributes.items()}
     text = json.dumps(tagged, ensure_ascii=False, separators=(",", ":"))
     if (size := len(text.encode())) > _MAX_BYTES:
         raise CodedError(
@@ -36,19 +36,6 @@ def encode(context: TrxCtx) -> str | None:
             "Keep larger state in a table: a function may read its own output.",
         )
     return text
-
-
-def _tag(value: Attribute) -> object:
-    match value:
-        case datetime():
-            return {"$datetime": value.isoformat()}
-        case date():
-            return {"$date": value.isoformat()}
-        case Decimal():
-            return {"$decimal": str(value)}
-        case float() if not math.isfinite(value):
-            return {"$float": str(value)}
-    return value
 
 
 def _untag(value: Attribute | dict[str, str]) -> Attribute:

@@ -1,33 +1,53 @@
 """A run's inputs, in the shapes that the function's parameters ask for."""
 
 import functools
+import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import polars as pl
 
 from tabsdatak._columns import OP
 from tabsdatak._runner.parquet import read_file_set
-from tabsdatak._runner.protocol import Input
+from tabsdatak._runner.protocol import Adopted, FileSet, Input, SourceFile
+from tabsdatak.api import Src
 from tabsdatak.api._annotations import Shape
 from tabsdatak.tableframe import TableFrame
 from tabsdatak.tableframe.functions import concat
 
 
 class Inputs:
-    def __init__(self, inputs: list[Input]) -> None:
+    def __init__(self, inputs: list[Input], source: Src | None, folder: str) -> None:
         self._many = [each["many"] for each in inputs]
-        self._frames = [
-            [None if files is None else read_file_set(files) for files in each["frames"]]
-            for each in inputs
-        ]
         # Frames are immutable, so the same object means the same rows. `_frames` keeps them alive.
-        self._places = {
-            id(frame): (slot, index)
-            for slot, frames in enumerate(self._frames)
-            for index, frame in enumerate(frames)
-            # A preface is in no file, so such a frame must be written even if it is untouched.
-            if (files := inputs[slot]["frames"][index]) is not None and not files.get("preface")
-        }
+        self._origins: dict[int, Adopted | Path] = {}
+        self._frames = [
+            [
+                *(self._read(rows, (slot, n), source) for n, rows in enumerate(each["frames"])),
+                *(self._load(file, source, folder) for file in each.get("files", ()) if source),
+            ]
+            for slot, each in enumerate(inputs)
+        ]
+
+    def _read(
+        self, rows: FileSet | None, place: tuple[int, int], source: Src | None
+    ) -> TableFrame | None:
+        if rows is None:
+            return None
+        frame = read_file_set(rows)
+        if source and (adjusted := source._adjust(place[0], frame)) is not frame:
+            return TableFrame.from_polars(adjusted)
+        # A preface is in no file, so such a frame must be written even if it is untouched.
+        if not rows.get("preface"):
+            self._origins[id(frame)] = Adopted(adopt=place)
+        return frame
+
+    def _load(self, file: SourceFile, source: Src, folder: str) -> TableFrame:
+        loaded = source._load(Path(file["path"]), file["name"], Path(tempfile.mkdtemp(dir=folder)))
+        frame = TableFrame.from_polars(loaded.frame)
+        if loaded.parquet:
+            self._origins[id(frame)] = loaded.parquet
+        return frame
 
     def arguments(
         self, shapes: Sequence[Shape]
@@ -49,6 +69,6 @@ class Inputs:
         joined = (concat(frames, how="diagonal_relaxed") for frames in changes)
         return [frame for frame in joined if frame is not None]
 
-    def place_of(self, frame: pl.LazyFrame) -> tuple[int, int] | None:
-        """The input and the index within it of a frame that is one of these, untouched."""
-        return self._places.get(id(frame))
+    def origin_of(self, frame: pl.LazyFrame) -> Adopted | Path | None:
+        """Where the rows are already, if the frame is one of these, untouched."""
+        return self._origins.get(id(frame))

@@ -15,25 +15,24 @@ import polars as pl
 
 from tabsdatak._columns import OLD_PREFIX, OP, column
 from tabsdatak._runner import parquet
-from tabsdatak.api import Merge
 
 _OP = pl.col(OP).cast(pl.String)
 _REMOVALS = {"d": "deletes", "t": "truncations"}
 
 
-def warn(output: Merge, path: str, inputs: Sequence[pl.LazyFrame]) -> None:
-    """`path` holds what was returned for `output`, and `inputs` are the run's changes."""
+def warn(table: str, keys: Sequence[str], path: str, inputs: Sequence[pl.LazyFrame]) -> None:
+    """`path` holds what was returned for `table`, and `inputs` are the run's changes."""
     # Polars may refuse odd types here, and the function may have closed the log.
     with suppress(pl.exceptions.PolarsError, OSError, ValueError):
         written = parquet.scan([path])
         if not inputs or OP not in written.collect_schema():
             return
         losses = [
-            [*_lost_removals(given, written), *_lost_old_keys(given, written, output.keys)]
+            [*_lost_removals(given, written), *_lost_old_keys(given, written, keys)]
             for given in _likest(inputs, written)
         ]
         for loss in losses[0] if all(losses) else ():
-            print(f"warning: table {output.table}: {loss}", file=sys.stderr)
+            print(f"warning: table {table}: {loss}", file=sys.stderr)
 
 
 def _likest(inputs: Sequence[pl.LazyFrame], written: pl.LazyFrame) -> list[pl.LazyFrame]:
@@ -43,8 +42,8 @@ def _likest(inputs: Sequence[pl.LazyFrame], written: pl.LazyFrame) -> list[pl.La
 
 
 def _lost_removals(given: pl.LazyFrame, written: pl.LazyFrame) -> Iterator[str]:
-    if (ops := _removals(given)) and (lost := sorted(ops - _removals(written))):
-        kinds = " and ".join(f"{_REMOVALS[op]} (op {op})" for op in lost)
+    if (ops := removals(given)) and (lost := ops - removals(written)):
+        kinds = spell(lost)
         yield (
             f"the run was given {kinds} and returned none, so the rows that they remove stay in"
             " the table. A filter or join on a data column drops them, as it is null there."
@@ -52,7 +51,12 @@ def _lost_removals(given: pl.LazyFrame, written: pl.LazyFrame) -> Iterator[str]:
         )
 
 
-def _removals(changes: pl.LazyFrame) -> set[str]:
+def spell(ops: set[str]) -> str:
+    return " and ".join(f"{_REMOVALS[op]} (op {op})" for op in sorted(ops))
+
+
+def removals(changes: pl.LazyFrame) -> set[str]:
+    """Which of the ops `d` and `t` occur."""
     ops = changes.select(_OP).filter(_OP.is_in(list(_REMOVALS))).unique()
     return set(ops.collect(engine="streaming")[OP])
 

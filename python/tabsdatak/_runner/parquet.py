@@ -68,14 +68,19 @@ def scan(paths: list[str], row_index: str | None = None) -> pl.LazyFrame:
 
 def write(frame: pl.LazyFrame, path: str) -> None:
     """Streams `frame` to a file that any Parquet reader opens."""
+    portable(frame).sink_parquet(
+        path, compression=COMPRESSION, engine="streaming", credential_provider=None
+    )
+
+
+def portable(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """`frame` without the types that only Polars reads."""
     casts = [
-        column(name).cast(portable)
+        column(name).cast(common)
         for name, dtype in frame.collect_schema().items()
-        if (portable := _portable(dtype, name)) != dtype
+        if (common := _portable(dtype, name)) != dtype
     ]
-    if casts:
-        frame = frame.with_columns(casts)
-    frame.sink_parquet(path, compression=COMPRESSION, engine="streaming", credential_provider=None)
+    return frame.with_columns(casts) if casts else frame
 
 
 def _spans(file_set: FileSet) -> Iterator[_Span]:
@@ -143,7 +148,6 @@ def _widen(value: pl.Expr, old: "PolarsDataType | None", new: "PolarsDataType") 
 
 
 def _portable(dtype: "PolarsDataType", name: str) -> "PolarsDataType":
-    """`dtype` without the types that only Polars reads."""
     match dtype:
         case pl.Int128() | pl.UInt128():
             return pl.Decimal(38, 0)

@@ -24,10 +24,17 @@ class FileSet(TypedDict):
     change_schema: NotRequired[str | None]
 
 
+class SourceFile(TypedDict):
+    name: str
+    path: str
+
+
 class Input(TypedDict):
     # Whether the selector gives a list. If not, there is exactly one entry.
     many: bool
     frames: list[FileSet | None]
+    # From a publisher's source, in place of frames.
+    files: NotRequired[list[SourceFile]]
 
 
 class Request(TypedDict):
@@ -59,10 +66,15 @@ class Adopted(TypedDict):
     adopt: tuple[int, int]
 
 
-Output: TypeAlias = Written | Adopted | None
+class Encoded(TypedDict):
+    # A file in a destination's format.
+    encoded: str
+
+
+Output: TypeAlias = Written | Adopted | Encoded | None
 
 
 class Success(TypedDict):
-    # One per output table, then one per table that an action writes.
+    # One per output table, then one per table that an action writes; or one per destination slot.
     outputs: list[Output]
     attributes: str | None

@@ -15,12 +15,13 @@ import polars as pl
 from tabsdatak._errors import ApiException
 from tabsdatak._failure import Failure, describe
 from tabsdatak._loader import find, flush_output, load
-from tabsdatak._runner import attributes, memory, query
+from tabsdatak._runner import attributes, memory, parcels, query
 from tabsdatak._runner.channel import Channel
 from tabsdatak._runner.inputs import Inputs
-from tabsdatak._runner.outputs import OutputError, Outputs
+from tabsdatak._runner.outputs import Outputs
 from tabsdatak._runner.parquet import COMPRESSION
 from tabsdatak._runner.protocol import Request, Success
+from tabsdatak._runner.returned import OutputError
 from tabsdatak.api._declaration import Declaration
 
 
@@ -64,7 +65,8 @@ def _function(bundle: str, file: str, name: str) -> tuple[Callable[..., object],
 
 
 def _run(function: Callable[..., object], declaration: Declaration, request: Request) -> Success:
-    inputs = Inputs(request["inputs"])
+    folder = request["output_dir"]
+    inputs = Inputs(request["inputs"], declaration.source, folder)
     arguments: list[object] = [*inputs.arguments(declaration.signature.slots)]
     context = attributes.decode(request["attributes"])
     match declaration.signature.context:
@@ -75,7 +77,10 @@ def _run(function: Callable[..., object], declaration: Declaration, request: Req
         case Parameter(name=name):
             returned = function(*arguments, **{name: context})
     changed_attributes = attributes.encode(context)
-    outputs = Outputs(declaration, inputs, request["output_dir"]).store(returned)
+    if declaration.destination is None:
+        outputs = Outputs(declaration, inputs, folder).store(returned)
+    else:
+        outputs = parcels.pack(declaration.destination, returned, inputs, folder)
     return Success(outputs=outputs, attributes=changed_attributes)
 
 

@@ -4,7 +4,7 @@ from tabsdatak._errors import ApiException
 from tabsdatak.api._annotations import TableFrameSpec, TableFramesSpec
 from tabsdatak.api._bases import Dest, OnTablesAction, Src, StreamSrc
 from tabsdatak.api._context import TransactionCtx, TrxCtx
-from tabsdatak.api._decorators import stream_publisher, transformer
+from tabsdatak.api._decorators import publisher, stream_publisher, subscriber, transformer
 from tabsdatak.api._outputs import Append, Merge
 from tabsdatak.api._triggers import AllTablesTrigger, CronTrigger, TablesTrigger
 
@@ -23,6 +23,8 @@ __all__ = [
     "TablesTrigger",
     "TransactionCtx",
     "TrxCtx",
+    "publisher",
     "stream_publisher",
+    "subscriber",
     "transformer",
 ]

@@ -1,5 +1,6 @@
 """What a function remembers between runs."""
 
+import math
 from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
@@ -38,3 +39,19 @@ class TrxCtx:
 
 
 TransactionCtx = TrxCtx
+
+
+def tag(value: Attribute) -> object:
+    """The value as JSON. What JSON lacks is tagged: `{"$date": "2031-02-03"}`."""
+    match value:
+        case datetime():
+            return {"$datetime": value.isoformat()}
+        case date():
+            return {"$date": value.isoformat()}
+        case Decimal():
+            return {"$decimal": str(value)}
+        case int() if not -(2**63) <= value < 2**63:
+            return {"$int": str(value)}
+        case float() if not math.isfinite(value):
+            return {"$float": str(value)}
+    return value

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast
 
-from tabsdatak.api._bases import OnTablesAction
+from tabsdatak.api._bases import Dest, OnTablesAction, Src, connector_class
 from tabsdatak.api._outputs import Append, Output, Replace
 from tabsdatak.api._signature import Signature
 
@@ -17,13 +17,15 @@ _ATTRIBUTE = "_tabletide_declaration"
 
 @dataclass(frozen=True)
 class Declaration:
-    kind: Literal["transformer", "stream_publisher"]
+    kind: Literal["publisher", "transformer", "subscriber", "stream_publisher"]
     signature: Signature
     outputs: tuple[Output, ...]
     actions: tuple[OnTablesAction, ...]
     inputs: tuple[str, ...] = ()
     trigger: dict[str, object] | None = None
     stream: dict[str, object] | None = None
+    source: Src | None = None
+    destination: Dest | None = None
 
     @functools.cached_property
     def action_outputs(self) -> list[Output]:
@@ -45,6 +47,8 @@ class Declaration:
             "action_outputs": [each._spec() for each in self.action_outputs],
             "trigger": self.trigger,
             "stream": self.stream,
+            "source": _external(self.source),
+            "destination": _external(self.destination),
         }
 
     def attach(self, function: Function) -> Function:
@@ -56,6 +60,12 @@ class Declaration:
 
         setattr(declared, _ATTRIBUTE, self)
         return cast(Function, declared)
+
+
+def _external(connector: Src | Dest | None) -> dict[str, object] | None:
+    if connector is None:
+        return None
+    return {"class": connector_class(connector), "settings": connector._settings()}
 
 
 def declaration_of(value: object) -> Declaration | None:

@@ -12,7 +12,7 @@ from tabsdatak._checks import (
     table_list,
 )
 from tabsdatak._errors import invalid
-from tabsdatak.api._bases import OnTablesAction, StreamSrc
+from tabsdatak.api._bases import Dest, OnTablesAction, Src, StreamSrc, connector_class
 from tabsdatak.api._batch_rules import BatchRules
 from tabsdatak.api._declaration import Declaration, Function
 from tabsdatak.api._outputs import Append, Merge, Output, Replace
@@ -21,6 +21,43 @@ from tabsdatak.api._triggers import Trigger, trigger_spec
 
 _OutputTables: TypeAlias = Sequence[str | Append | Merge]
 _OnTables: TypeAlias = Sequence[OnTablesAction] | OnTablesAction | None
+
+
+def publisher(
+    source: Src,
+    output_tables: _OutputTables,
+    trigger_by: Trigger | None = None,
+    on_tables: _OnTables = None,
+) -> Callable[[Function], Function]:
+    """Declares a function that makes tables from a source, which is read once in each run.
+
+    The function takes one parameter per slot of the source, and optionally `ctx` after them. It
+    returns one frame per output; `None` leaves that table as it is.
+
+    Args:
+        source: What to read, through the connection of the function's collection.
+        output_tables: Names in the function's own collection, bare or in `Append` or `Merge`.
+        trigger_by: By default it runs only by hand.
+        on_tables: Actions on the returned frames, such as `DataQuality`.
+
+    Raises:
+        ApiException: The declaration is malformed, or does not match the function.
+    """
+    check_type("source", source, Src, "a source such as PostgresSrc or LocalFileSrc")
+    outputs = _outputs(output_tables)
+    actions = _actions(on_tables, outputs)
+    trigger = trigger_spec(trigger_by)
+    slots = source._slot_count()
+
+    def decorate(function: Function) -> Function:
+        signature = match_signature(
+            function, slots=slots, slot_noun="source slot", outputs=len(outputs), context=True
+        )
+        return Declaration(
+            "publisher", signature, outputs, actions, trigger=trigger, source=source
+        ).attach(function)
+
+    return decorate
 
 
 def transformer(
@@ -43,9 +80,7 @@ def transformer(
     Raises:
         ApiException: The declaration is malformed, or does not match the function.
     """
-    inputs = table_list("input_tables", input_tables)
-    for reference in inputs:
-        check_table_reference(reference.partition("@")[0])
+    inputs = _inputs(input_tables)
     outputs = _outputs(output_tables)
     actions = _actions(on_tables, outputs)
     trigger = trigger_spec(trigger_by)
@@ -56,6 +91,42 @@ def transformer(
         )
         return Declaration(
             "transformer", signature, outputs, actions, inputs=inputs, trigger=trigger
+        ).attach(function)
+
+    return decorate
+
+
+def subscriber(
+    destination: Dest, input_tables: Sequence[str], trigger_by: Trigger | None = None
+) -> Callable[[Function], Function]:
+    """Declares a function that sends tables to a destination, if and when its plan commits.
+
+    The function takes one parameter per input, and optionally `ctx` after them. It returns one
+    frame per slot of the destination; `None` writes nothing there.
+
+    Args:
+        destination: Where to write, through the connection of the function's collection.
+        input_tables: Each is `[collection/]table[@versions]`.
+        trigger_by: By default, a new version of any input.
+
+    Raises:
+        ApiException: The declaration is malformed, or does not match the function.
+    """
+    check_type("destination", destination, Dest, "one such as PostgresDest or LocalFileDest")
+    inputs = _inputs(input_tables)
+    trigger = trigger_spec(trigger_by)
+
+    def decorate(function: Function) -> Function:
+        signature = match_signature(
+            function,
+            slots=len(inputs),
+            slot_noun="input table",
+            outputs=destination._slot_count(),
+            output_noun="destination slot",
+            context=True,
+        )
+        return Declaration(
+            "subscriber", signature, (), (), inputs=inputs, trigger=trigger, destination=destination
         ).attach(function)
 
     return decorate
@@ -112,7 +183,11 @@ def stream_publisher(
     check_type("source", source, StreamSrc, "a stream source such as PostgresCdcStreamSrc")
     outputs = _outputs(output_tables)
     actions = _actions(on_tables, outputs)
-    stream = source._spec() | {"batch": rules.spec()}
+    stream: dict[str, object] = {
+        "source": connector_class(source),
+        "settings": source._settings(),
+        "batch": rules.spec(),
+    }
     slots = source._slot_count()
 
     def decorate(function: Function) -> Function:
@@ -124,6 +199,13 @@ def stream_publisher(
         )
 
     return decorate
+
+
+def _inputs(input_tables: Sequence[str]) -> tuple[str, ...]:
+    inputs = table_list("input_tables", input_tables)
+    for reference in inputs:
+        check_table_reference(reference.partition("@")[0])
+    return inputs
 
 
 def _outputs(output_tables: _OutputTables) -> tuple[Output, ...]:

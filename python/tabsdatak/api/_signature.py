@@ -21,7 +21,13 @@ class Signature:
 
 
 def match_signature(
-    function: Callable[..., object], *, slots: int, slot_noun: str, outputs: int, context: bool
+    function: Callable[..., object],
+    *,
+    slots: int,
+    slot_noun: str,
+    outputs: int,
+    context: bool,
+    output_noun: str = "output table",
 ) -> Signature:
     """`context` says whether this kind of function may take `ctx`."""
     signature = _read_signature(function)
@@ -53,8 +59,8 @@ def match_signature(
     if promised not in (None, outputs):
         raise invalid(
             f"{name} is annotated to return {counted(promised or 0, 'value')}, "
-            f"but has {counted(outputs, 'output table')}",
-            "Return one value per name in output_tables.",
+            f"but has {counted(outputs, output_noun)}",
+            f"Return one value per {output_noun}.",
         )
     return Signature(tuple(shapes[p.name] for p in receivers), contexts[0] if contexts else None)
 

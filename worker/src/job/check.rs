@@ -1,16 +1,26 @@
 //! Tests a connection.
 
-use tabletide_common::{Result, Secret};
-use tabletide_connector::Check;
-use tabletide_proto::worker::{CheckJob, CheckResult, CheckResults};
+use tabletide_common::Result;
+use tabletide_connector::{Check, Usage};
+use tabletide_proto::worker::{self, CheckJob, CheckResult, CheckResults};
 
-use crate::{Shared, parse_json};
+use crate::{Connection, Shared, parse_json};
 
 pub(super) async fn run(shared: &Shared, job: CheckJob) -> Result<CheckResults> {
-    let connection = Secret::new(parse_json(&job.connection_json)?);
-    let sources =
-        job.settings_json.iter().map(|text| parse_json(text)).collect::<Result<Vec<_>>>()?;
-    let checks = shared.connector(&job.system)?.check(&connection, &sources).await;
-    let result = |Check { name, problem }| CheckResult { name, problem: problem.map(Into::into) };
-    Ok(CheckResults { results: checks.into_iter().map(result).collect() })
+    let Connection { connector, spec } = shared.connect(&job.connection)?;
+    let usage = |worker::Usage { class, settings_json }| {
+        Ok(Usage { class, settings: parse_json(&settings_json)? })
+    };
+    let usages = job.usages.into_iter().map(usage).collect::<Result<Vec<_>>>()?;
+    let checks = connector.check(&spec, &job.typed_for, &usages).await;
+
+    let mut results: Vec<CheckResult> = Vec::new();
+    for Check { name, problem } in checks {
+        let result = CheckResult { name, problem: problem.map(Into::into) };
+        // Each role of a connection tests the login, for one.
+        if !results.contains(&result) {
+            results.push(result);
+        }
+    }
+    Ok(CheckResults { results })
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tabletide_common::{Code, Context, Result};
-use tabletide_proto::stored::FileSet;
+use tabletide_proto::stored::{DataFile, FileSet};
 use tabletide_proto::worker::frame::Rows;
 use tabletide_proto::worker::{Frame, Preface};
 use tabletide_table::{Store, schema_base64, write_deleted_positions};
@@ -33,6 +33,14 @@ impl<'a> Frames<'a> {
     /// Where the runner writes.
     pub(super) fn output_dir(&self) -> &Path {
         &self.folder.path
+    }
+
+    pub(super) async fn lend_all(&mut self, frames: &[Frame]) -> Result<Vec<Option<Lent>>> {
+        let mut lent = Vec::new();
+        for frame in frames {
+            lent.push(self.lend(frame).await?);
+        }
+        Ok(lent)
     }
 
     /// `None` stands for Python's.
@@ -75,9 +83,18 @@ impl<'a> Frames<'a> {
 
     /// Moves a file that the runner wrote into the store, under a name that starts with `prefix`.
     pub(super) async fn keep(&self, file: &Path, prefix: &str) -> Result<FileSet> {
+        self.store.import(format!("{prefix}runner.parquet"), self.own(file)?).await
+    }
+
+    /// The same for a file in a destination's format.
+    pub(super) async fn keep_encoded(&self, file: &Path, prefix: &str) -> Result<DataFile> {
+        self.store.import_opaque(format!("{prefix}encoded"), self.own(file)?).await
+    }
+
+    fn own<'p>(&self, file: &'p Path) -> Result<&'p Path> {
         if file.parent() != Some(self.output_dir()) {
             return Err(Code::Internal.because("the runner returned a file that is not its own"));
         }
-        self.store.import(format!("{prefix}runner.parquet"), file).await
+        Ok(file)
     }
 }

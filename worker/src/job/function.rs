@@ -4,19 +4,27 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use tabletide_common::{Code, Error, Result, layout};
-use tabletide_proto::stored::{Failure, FileSet, ModeKind, Written};
-use tabletide_proto::worker::{OutputTable, RunFinished, RunJob, RunOutput};
+use tabletide_proto::stored::parcel::Contents;
+use tabletide_proto::stored::{Failure, FileSet, ModeKind, Parcel, Written};
+use tabletide_proto::worker::frame::Rows;
+use tabletide_proto::worker::{Frame, OutputTable, Parameter, RunFinished, RunJob, RunOutput};
 use tabletide_table::{Change, Given, Store};
 use tokio::sync::oneshot;
 
-use super::catching_panics;
 use super::frames::{Frames, Lent};
+use super::{catching_panics, fetch};
 use crate::Shared;
 use crate::log_file::{LogFile, Mask};
 use crate::runner::{Needs, protocol};
 
-/// By parameter, then by frame.
-type Inputs = Vec<Vec<Option<Lent>>>;
+/// What one parameter gets.
+struct Input {
+    /// A list of frames, not one.
+    many: bool,
+    frames: Vec<Option<Lent>>,
+    /// The runner makes a frame of each.
+    files: Vec<protocol::SourceFile>,
+}
 
 pub(super) async fn run(
     shared: &Shared,
@@ -47,45 +55,70 @@ pub(super) async fn run(
 
 async fn execute(shared: &Shared, job: &RunJob, log: &LogFile) -> Result<RunFinished, Failure> {
     let mut frames = Frames::new(shared)?;
-    let mut inputs = Inputs::new();
-    for parameter in &job.parameters {
-        let mut lent = Vec::new();
-        for frame in &parameter.frames {
-            lent.push(frames.lend(frame).await?);
+    let mut inputs = Vec::new();
+    let mut source_memory = None;
+    if let Some(fetch) = &job.fetch {
+        let harvest = fetch::run(shared, job, fetch, frames.output_dir(), log).await?;
+        source_memory = harvest.memory;
+        for fetch::Slot { rows, files } in harvest.slots {
+            let many = rows.is_none();
+            let rows = rows.map(|rows| Frame { rows: Some(Rows::Files(rows)), ..Frame::default() });
+            inputs.push(Input { many, frames: frames.lend_all(rows.as_slice()).await?, files });
         }
-        inputs.push(lent);
+    }
+    for Parameter { many, frames: given } in &job.parameters {
+        inputs.push(Input {
+            many: *many,
+            frames: frames.lend_all(given).await?,
+            files: Vec::new(),
+        });
     }
     let returned = call(shared, job, &frames, &inputs, log).await?;
     frames.runner_is_done();
 
-    let (frames, inputs) = (&frames, &inputs);
-    let outputs = job.outputs.iter().zip(returned.outputs).enumerate();
-    let outputs = outputs.map(|(index, (table, output))| async move {
+    let (frames, inputs) = (&frames, &inputs[..]);
+    let stored = returned.outputs.into_iter().enumerate().map(|(index, output)| async move {
         let prefix = layout::run_output(job.attempt, index);
-        let returned = match output {
-            None => return Ok(RunOutput { written: None }),
-            Some(protocol::Output::File(file)) => frames.keep(&file, &prefix).await?,
-            Some(protocol::Output::Adopt(parameter, frame)) => adopt(inputs, parameter, frame)?,
-        };
-        let written = write(&shared.store, table, returned, inputs, &prefix).await;
-        written
-            .map(|written| RunOutput { written: Some(written) })
-            .map_err(|error| error.about(&table.name))
+        Ok::<_, Error>(match output {
+            None => None,
+            Some(protocol::Output::File(file)) => {
+                Some(Contents::Rows(frames.keep(&file, &prefix).await?))
+            }
+            Some(protocol::Output::Adopt(parameter, frame)) => {
+                Some(Contents::Rows(adopt(inputs, parameter, frame)?))
+            }
+            Some(protocol::Output::Encoded(file)) => {
+                Some(Contents::File(frames.keep_encoded(&file, &prefix).await?))
+            }
+        })
     });
-    let outputs = try_join_all(outputs).await?;
-    Ok(RunFinished {
-        attempt: job.attempt,
-        failure: None,
-        outputs,
-        attributes: returned.attributes,
-    })
+    let (attempt, attributes) = (job.attempt, returned.attributes);
+    let mut finished = RunFinished { attempt, attributes, source_memory, ..RunFinished::default() };
+    if job.outputs.is_empty() {
+        let parcels = try_join_all(stored).await?.into_iter();
+        finished.parcels = parcels.map(|contents| Parcel { contents }).collect();
+        return Ok(finished);
+    }
+    let outputs =
+        job.outputs.iter().zip(stored).enumerate().map(|(index, (table, stored))| async move {
+            let Some(Contents::Rows(returned)) = stored.await? else {
+                return Ok(RunOutput::default());
+            };
+            let prefix = layout::run_output(attempt, index);
+            let written = write(&shared.store, table, returned, inputs, &prefix).await;
+            written
+                .map(|written| RunOutput { written: Some(written) })
+                .map_err(|error| error.about(&table.name))
+        });
+    finished.outputs = try_join_all(outputs).await?;
+    Ok(finished)
 }
 
 async fn call(
     shared: &Shared,
     job: &RunJob,
     frames: &Frames<'_>,
-    inputs: &Inputs,
+    inputs: &[Input],
     log: &LogFile,
 ) -> Result<protocol::Returned, Failure> {
     let bundle = shared.scratch.bundle(&shared.store, &job.code_hash).await?;
@@ -95,9 +128,10 @@ async fn call(
         secrets: job.secrets.clone().into_iter().collect(),
         memory_bytes: job.memory_bytes.unwrap_or_else(|| shared.runners.default_memory_bytes()),
     };
-    let inputs = job.parameters.iter().zip(inputs).map(|(parameter, lent)| protocol::Input {
-        many: parameter.many,
-        frames: lent.iter().map(|lent| lent.as_ref().map(|lent| &lent.local)).collect(),
+    let inputs = inputs.iter().map(|Input { many, frames, files }| protocol::Input {
+        many: *many,
+        frames: frames.iter().map(|lent| lent.as_ref().map(|lent| &lent.local)).collect(),
+        files,
     });
     let request = protocol::Run {
         bundle: &bundle,
@@ -109,8 +143,9 @@ async fn call(
         memory_bytes: needs.memory_bytes,
     };
     let returned = shared.runners.call(needs, &request, Some(log)).await?;
-    if returned.outputs.len() != job.outputs.len() {
-        let (returned, registered) = (returned.outputs.len(), job.outputs.len());
+    let registered = job.outputs.len() + job.parcels as usize;
+    if returned.outputs.len() != registered {
+        let returned = returned.outputs.len();
         return Err(Code::FunctionFailed
             .because(format!(
                 "its code has {returned} output(s), and it was registered with {registered}"
@@ -121,8 +156,8 @@ async fn call(
     Ok(returned)
 }
 
-fn adopt(inputs: &Inputs, parameter: usize, frame: usize) -> Result<FileSet> {
-    let lent = inputs.get(parameter).and_then(|frames| frames.get(frame)?.as_ref());
+fn adopt(inputs: &[Input], parameter: usize, frame: usize) -> Result<FileSet> {
+    let lent = inputs.get(parameter).and_then(|input| input.frames.get(frame)?.as_ref());
     lent.map(|lent| lent.stored.clone())
         .ok_or_else(|| Code::Internal.because("the runner returned an input that it lacks"))
 }
@@ -132,14 +167,14 @@ async fn write(
     store: &Store,
     table: &OutputTable,
     returned: FileSet,
-    inputs: &Inputs,
+    inputs: &[Input],
     prefix: &str,
 ) -> Result<Written> {
     if table.mode.kind() == ModeKind::Replace {
         return Ok(Written { bytes: returned.bytes(), returned, contents: None });
     }
     let mut given = Given::default();
-    for input in inputs.iter().flatten().flatten() {
+    for input in inputs.iter().flat_map(|input| &input.frames).flatten() {
         given.add(&input.stored, input.local.preface.is_some())?;
     }
     let change = Change { base: table.base.as_ref(), returned, given: &given, prefix };

@@ -2,6 +2,8 @@
 
 mod check;
 mod compact;
+mod deliver;
+mod fetch;
 mod frames;
 mod function;
 mod query;
@@ -13,7 +15,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 use tabletide_common::ids::Attempt;
 use tabletide_common::{Code, Error};
-use tabletide_proto::worker::{Chore, ChoreFinished, RunJob, chore, chore_finished, report};
+use tabletide_proto::worker::{
+    Chore, ChoreFinished, DeliveryJob, RunJob, chore, chore_finished, report,
+};
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -27,6 +31,8 @@ pub(crate) struct Jobs {
     tasks: JoinSet<()>,
     cancels: BTreeMap<Attempt, oneshot::Sender<()>>,
     chores: BTreeMap<Attempt, AbortHandle>,
+    /// Sending confirms a delivery, and dropping discards it.
+    verdicts: BTreeMap<Attempt, oneshot::Sender<()>>,
 }
 
 impl Jobs {
@@ -37,6 +43,7 @@ impl Jobs {
             tasks: JoinSet::new(),
             cancels: BTreeMap::new(),
             chores: BTreeMap::new(),
+            verdicts: BTreeMap::new(),
         }
     }
 
@@ -55,6 +62,24 @@ impl Jobs {
         if let Some(cancel) = self.cancels.remove(&attempt) {
             let _ = cancel.send(());
         }
+    }
+
+    pub(crate) fn prepare(&mut self, job: DeliveryJob) {
+        let (verdict, heard) = oneshot::channel();
+        self.verdicts.retain(|_, verdict| !verdict.is_closed());
+        self.verdicts.insert(job.attempt, verdict);
+        let (shared, reports) = (self.shared.clone(), self.reports.clone());
+        self.spawn(async move { deliver::run(&shared, job, &reports, heard).await });
+    }
+
+    pub(crate) fn confirm(&mut self, attempt: Attempt) {
+        if let Some(verdict) = self.verdicts.remove(&attempt) {
+            let _ = verdict.send(());
+        }
+    }
+
+    pub(crate) fn discard(&mut self, attempt: Attempt) {
+        self.verdicts.remove(&attempt);
     }
 
     pub(crate) fn chore(&mut self, Chore { id, kind }: Chore) {

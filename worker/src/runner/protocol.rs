@@ -32,6 +32,14 @@ pub(crate) struct Input<'a> {
     /// A list of frames, not one.
     pub many: bool,
     pub frames: Vec<Option<&'a FileSet>>,
+    /// From a publisher's source. The runner makes a frame of each.
+    pub files: &'a [SourceFile],
+}
+
+#[derive(Serialize)]
+pub(crate) struct SourceFile {
+    pub name: String,
+    pub path: PathBuf,
 }
 
 #[derive(Serialize)]
@@ -76,7 +84,7 @@ pub(super) enum Reply {
 
 #[derive(Deserialize)]
 pub(crate) struct Returned {
-    /// One per output table; `None` where the function returned that.
+    /// One per output table or destination slot; `None` where the function returned that.
     pub outputs: Vec<Option<Output>>,
     /// All attributes, if one was set.
     pub attributes: Option<String>,
@@ -88,6 +96,8 @@ pub(crate) enum Output {
     File(PathBuf),
     /// This frame of this parameter came back untouched, so its files serve as they are.
     Adopt(usize, usize),
+    /// A file in a destination's format.
+    Encoded(PathBuf),
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tabletide_common::ids::Epoch;
 use tabletide_common::{Code, Error, Name, Result};
 use tabletide_connector::{Feedback, Position, SafePoint, SourceEvent};
-use tabletide_proto::stored::{self, BatchRules};
+use tabletide_proto::stored::{self, BadMessage, BatchRules};
 use tabletide_proto::worker::stream_report::Kind;
 use tabletide_proto::worker::{
     BatchReady, ReaderStatus, StartStream, StreamReport, StreamUpdate, report,
@@ -56,6 +56,9 @@ pub(super) struct Batcher {
     /// `None` until the source is reached.
     status: Option<ReaderStatus>,
     status_sent: Option<(ReaderStatus, Instant)>,
+    /// Reported last, when all rows before it have been.
+    bad_message: Option<BadMessage>,
+    has_ended: bool,
 }
 
 /// The last `BatchReady`; before the first, the start.
@@ -98,11 +101,13 @@ impl Batcher {
             },
             status: None,
             status_sent: None,
+            bad_message: None,
+            has_ended: false,
         }
     }
 
     pub(super) async fn take(&mut self, event: SourceEvent) -> Result<()> {
-        if matches!(&event, SourceEvent::Partial(chunks) | SourceEvent::Safe(chunks, _) if !chunks.is_empty())
+        if matches!(&event, SourceEvent::Partial(chunks) | SourceEvent::Safe(chunks, _) | SourceEvent::Last(chunks, _) if !chunks.is_empty())
         {
             failpoint::reach("stream-event").await;
         }
@@ -120,12 +125,26 @@ impl Batcher {
                     self.report(true).await?;
                 }
             }
+            SourceEvent::Last(chunks, safe) => {
+                self.stage.add_safe(chunks).await?;
+                (self.safe, self.has_ended) = (Some(safe), true);
+                self.report(self.open.rows + self.stage.rows() > 0).await?;
+            }
+            SourceEvent::Pass { number, progress } => {
+                let status = self.status.get_or_insert_default();
+                (status.pass, status.pass_progress) = (Some(number), Some(progress));
+            }
             SourceEvent::Progress(progress) => {
-                self.status.get_or_insert_default().behind_since = progress.behind_since;
+                let status = self.status.get_or_insert_default();
+                (status.behind_since, status.retained_bytes) =
+                    (progress.behind_since, progress.retained_bytes);
             }
             SourceEvent::Warning(warning) => {
                 self.log.note(format_args!("warning: {warning}"));
                 self.reporter.send(Kind::Warning(warning));
+            }
+            SourceEvent::Skippable { past, what } => {
+                self.bad_message = Some(BadMessage { what, past: to_stored(&past) });
             }
             SourceEvent::Note(note) => self.log.note(note),
         }
@@ -242,17 +261,14 @@ impl Batcher {
         if had_rows {
             failpoint::reach("before-batch-ready").await;
         }
-        let stored = stored::Position {
-            encoded: position.encoded.clone().into(),
-            text: position.text.clone(),
-        };
         self.reporter.send(Kind::Ready(BatchReady {
             sequence,
             rows,
-            position: stored,
+            position: to_stored(&position),
             closes,
             is_load,
             caught_up,
+            is_last: self.has_ended,
         }));
         self.last =
             Reported { sequence, position: Some(position), caught_up, at, had_rows, logged: false };
@@ -266,11 +282,19 @@ impl Batcher {
         }
         let unlogged = self.stage.safe_amount().rows;
         // No reader will get past a bad value, so the rows before it would wait for ever.
-        let closes = error.code == Code::Value && self.open.rows + unlogged > 0;
+        let closes =
+            matches!(error.code, Code::Value | Code::BadMessage) && self.open.rows + unlogged > 0;
         let moved = self.safe.as_ref().map(|safe| &safe.position) != self.last.position.as_ref();
         if closes || unlogged > 0 || (moved && self.last.position.is_none()) {
             self.report(closes).await?;
         }
+        if let Some(message) = self.bad_message.take() {
+            self.reporter.send(Kind::BadMessage(message));
+        }
         Ok(())
     }
+}
+
+fn to_stored(position: &Position) -> stored::Position {
+    stored::Position { encoded: position.encoded.clone().into(), text: position.text.clone() }
 }

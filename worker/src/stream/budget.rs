@@ -1,4 +1,4 @@
-//! Bounds the rows that all of a worker's streams hold in memory together.
+//! Bounds the rows that all of a worker's streams and publishers hold in memory together.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,13 +9,13 @@ const WORKER_BUFFER_BYTES: u64 = 256 << 20;
 pub(crate) struct Budget(Arc<AtomicU64>);
 
 /// One stream's part of the budget, given back when dropped.
-pub(super) struct Share {
+pub(crate) struct Share {
     total: Arc<AtomicU64>,
     bytes: u64,
 }
 
 impl Budget {
-    pub(super) fn share(&self) -> Share {
+    pub(crate) fn share(&self) -> Share {
         Share { total: self.0.clone(), bytes: 0 }
     }
 }

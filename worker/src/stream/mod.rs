@@ -9,4 +9,5 @@ mod stage;
 mod supervisor;
 
 pub(crate) use budget::Budget;
+pub(crate) use stage::{Stage, bytes_in_memory};
 pub(crate) use supervisor::{Directive, Supervisor};

@@ -8,7 +8,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use tabletide_common::{Code, Context, Result, Secret};
+use tabletide_common::{Code, Context, Result, layout};
 use tabletide_connector::{Feedback, Output, Position, ReadRequest};
 use tabletide_proto::stored;
 use tabletide_proto::worker::{StartStream, StreamUpdate};
@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::batcher::{Batcher, Reporter};
 use super::stage::Stage;
 use crate::log_file::LogFile;
-use crate::{Shared, parse_json};
+use crate::{Connection, Shared, parse_json, service_log};
 
 /// Reads until something fails.
 pub(super) async fn read(
@@ -30,7 +30,10 @@ pub(super) async fn read(
     log: LogFile,
 ) -> Result<Infallible> {
     let definition = &start.definition;
-    let connector = shared.connector(&definition.system)?;
+    let Connection { connector, spec } = match start.connections.get(&start.name.collection) {
+        Some(own) if definition.lenders.is_none() => shared.connect(own)?,
+        _ => service_log::connect(&shared, &start, reporter.reports.clone()),
+    };
     let settings = parse_json(&definition.settings_json)?;
     let limits = connector.descriptor().check_stream_source(&definition.source, &settings)?.buffer;
     let for_source = |at: stored::Position| Position { encoded: at.encoded.into(), text: at.text };
@@ -47,8 +50,9 @@ pub(super) async fn read(
     let (feedback, heard) =
         watch::channel(Feedback { logged: position.clone(), catch_up: start.update.catch_up });
     let request = ReadRequest {
+        key: start.key.clone(),
         stream_flags: start.name.flags(),
-        connection: Secret::new(parse_json(&start.connection_json)?),
+        connection: spec,
         settings,
         position,
         former_position: start.former_position.clone().map(for_source),
@@ -59,9 +63,10 @@ pub(super) async fn read(
     let mut source =
         AbortOnDropHandle::new(tokio::spawn(async move { connector.read(request, output).await }));
 
+    let epoch = start.epoch;
     let stage = Stage::new(
         shared.store.clone(),
-        start.epoch,
+        move |part| layout::stream_part(epoch, part),
         definition.slots.clone(),
         limits,
         shared.budget.share(),

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use arrow::array::{Array, RecordBatch};
 use tabletide_common::descriptor::BufferLimits;
-use tabletide_common::ids::Epoch;
-use tabletide_common::{Code, Context, Result, layout};
+use tabletide_common::{Code, Context, Result};
 use tabletide_connector::Chunk;
 use tabletide_proto::stored::SourceRows;
 use tabletide_table::{PartWriter, Store};
@@ -24,9 +23,10 @@ use crate::failpoint;
 /// Parts being finished and uploaded while the next fills. More would only add memory.
 const UPLOADS_UNDER_WAY: usize = 3;
 
-pub(super) struct Stage {
+pub(crate) struct Stage {
     store: Store,
-    epoch: Epoch,
+    /// From the number of a part, which counts from 1.
+    path_of: Box<dyn Fn(u64) -> String + Send + Sync>,
     tables: Vec<String>,
     limits: BufferLimits,
     /// The open part of each slot.
@@ -45,16 +45,16 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub(super) fn new(
+    pub(crate) fn new(
         store: Store,
-        epoch: Epoch,
+        path_of: impl Fn(u64) -> String + Send + Sync + 'static,
         tables: Vec<String>,
         limits: BufferLimits,
         buffer: Share,
     ) -> Self {
         Self {
             store,
-            epoch,
+            path_of: Box::new(path_of),
             writers: tables.iter().map(|_| None).collect(),
             tables,
             limits,
@@ -70,7 +70,7 @@ impl Stage {
     }
 
     /// Takes rows that end at a safe point.
-    pub(super) async fn add_safe(&mut self, chunks: Vec<Chunk>) -> Result<()> {
+    pub(crate) async fn add_safe(&mut self, chunks: Vec<Chunk>) -> Result<()> {
         self.add(chunks).await?;
         self.safe_parts = None;
         Ok(())
@@ -87,7 +87,7 @@ impl Stage {
     }
 
     /// Hands over, durable, all rows up to the last safe point.
-    pub(super) async fn take_safe(&mut self) -> Result<Vec<SourceRows>> {
+    pub(crate) async fn take_safe(&mut self) -> Result<Vec<SourceRows>> {
         let count = match &mut self.safe_parts {
             Some(count) => std::mem::take(count),
             None => {
@@ -175,7 +175,7 @@ impl Stage {
         let Some(writer) = self.writers[slot].take() else { return Ok(()) };
         self.finish_uploads(UPLOADS_UNDER_WAY - 1).await?;
         self.parts_begun += 1;
-        let path = layout::stream_part(self.epoch, self.parts_begun);
+        let path = (self.path_of)(self.parts_begun);
         let (store, table) = (self.store.clone(), self.tables[slot].clone());
         self.uploads.push_back(AbortOnDropHandle::new(tokio::spawn(async move {
             let part = spawn_blocking(|| writer.finish())
@@ -194,7 +194,7 @@ pub(super) fn amount_of(parts: &[SourceRows]) -> Amount {
 }
 
 /// Of the rows alone, not of the larger buffers that they may be a slice of.
-fn bytes_in_memory(rows: &RecordBatch) -> u64 {
+pub(crate) fn bytes_in_memory(rows: &RecordBatch) -> u64 {
     let sizes = rows.columns().iter().map(|column| {
         column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_buffer_memory_size())
     });
@@ -218,7 +218,13 @@ mod tests {
     fn stage(folder: &tempfile::TempDir, max_rows: Option<u64>) -> Stage {
         let limits = BufferLimits { max_rows, ..BufferLimits::default() };
         let store = Store::local(folder.path()).unwrap();
-        Stage::new(store, Epoch(1), vec!["t".into()], limits, Budget::default().share())
+        Stage::new(
+            store,
+            |part| part.to_string(),
+            vec!["t".into()],
+            limits,
+            Budget::default().share(),
+        )
     }
 
     async fn taken_rows(stage: &mut Stage) -> Vec<u64> {

@@ -7,22 +7,17 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tabletide_common::backoff::Backoff;
 use tabletide_common::home::{Login, python};
 use tabletide_common::{Code, Context, Result};
-use tabletide_connector::Connector;
 use tabletide_coordinator::{Coordinator, EmbeddedLog};
-use tabletide_postgres::Postgres;
 use tabletide_table::Store;
 use tabletide_worker::Worker;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::systems::{connectors, descriptors};
 use crate::home::{Addresses, Home, random_secret};
 use crate::{Settings, say};
 
 pub(crate) const READY: &str = "Tabletide is ready";
-
-fn connectors() -> Vec<Arc<dyn Connector>> {
-    vec![Arc::new(Postgres)]
-}
 
 pub(crate) fn run(home: &Home, settings: &Settings) -> Result<()> {
     let _lock = home.lock()?;
@@ -53,7 +48,7 @@ async fn serve(home: &Home, settings: &Settings) -> Result<()> {
     let mut coordinator = Coordinator::start(tabletide_coordinator::Config {
         log: Arc::new(EmbeddedLog::open(&home.path("log.redb"))?),
         store: store.clone(),
-        descriptors: connectors().iter().map(|connector| connector.descriptor()).collect(),
+        descriptors: descriptors(),
         grpc,
         http,
         admin_token: admin_token.clone(),

@@ -3,6 +3,7 @@
 mod background;
 mod embedded;
 mod home;
+mod systems;
 
 use std::io::{IsTerminal, Write};
 use std::net::IpAddr;

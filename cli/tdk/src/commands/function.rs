@@ -109,7 +109,7 @@ pub(crate) struct Options {
     /// Forget a stream's position and waiting batches, and start as new
     #[arg(long)]
     reset_stage: bool,
-    /// Forget the function's attributes and NEW cursors
+    /// Forget the function's attributes, files read and NEW cursors
     #[arg(long)]
     reset_state: bool,
 }

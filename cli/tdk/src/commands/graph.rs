@@ -57,6 +57,9 @@ struct Step {
     outputs: Vec<String>,
     modes: Value,
     keys: Value,
+    /// The slots of its source, and of its destination.
+    fetches: Vec<String>,
+    delivers: Vec<String>,
     /// The outputs for people.
     #[serde(skip)]
     writes: Vec<String>,
@@ -79,6 +82,8 @@ impl From<Function> for Step {
             inputs: spec.inputs,
             triggers,
             cron,
+            fetches: spec.source.map(|source| source.slots).unwrap_or_default(),
+            delivers: spec.destination.map(|destination| destination.slots).unwrap_or_default(),
             modes: modes(&outputs),
             keys: keys(&outputs),
             writes: outputs.iter().map(with_mode).collect(),
@@ -103,7 +108,9 @@ impl Step {
             ("runs on", &self.triggers[..]),
             ("runs at", self.cron.as_slice()),
             ("reads", &self.inputs),
+            ("fetches", &self.fetches),
             ("writes", &self.writes),
+            ("delivers", &self.delivers),
         ] {
             if !items.is_empty() {
                 text += &format!("  {verb:<8} {}\n", items.join(", "));

@@ -10,7 +10,7 @@ use tabletide_proto::api::*;
 
 use crate::client::{Client, Plans, present, request_id};
 use crate::flags::Within;
-use crate::output::{Output, View};
+use crate::output::{Output, View, warn};
 use crate::session::Session;
 use crate::stop::Outcome;
 use crate::watch::{Waiting, get_plan, has_ended, show_plan, why_it_failed};
@@ -56,7 +56,13 @@ pub(crate) enum Command {
     },
     /// Stop a plan's runs, and commit nothing
     #[command(after_help = examples!("plan cancel --plan 42"))]
-    Cancel(Which),
+    Cancel {
+        #[command(flatten)]
+        which: Which,
+        /// Abandon the deliveries of a plan that has committed
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 #[derive(Args)]
@@ -107,9 +113,11 @@ impl Command {
                 client.call(Plans::recover_plan, request).await?;
                 waiting.see_through(&client, out, &plan).await?;
             }
-            Self::Cancel(Which { plan }) => {
-                let request = CancelPlanRequest { request_id, plan };
-                show_plan(out, &present(client.call(Plans::cancel_plan, request).await?.plan)?)?;
+            Self::Cancel { which: Which { plan }, yes } => {
+                let request = CancelPlanRequest { request_id, plan, abandon: yes };
+                let plan = present(client.call(Plans::cancel_plan, request).await?.plan)?;
+                show_plan(out, &plan)?;
+                plan.warnings.iter().for_each(warn);
             }
         }
         Ok(())

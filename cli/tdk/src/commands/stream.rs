@@ -13,8 +13,9 @@ use crate::output::{View, failure_text, label};
 use crate::session::Session;
 use crate::stop::{Exit, Outcome};
 
-const LISTED: &[&str] =
-    &["collection", "name", "state", "position", "lag", "rows_waiting", "error"];
+const LISTED: &[&str] = &["collection", "name", "state", "position", "lag", "rows_waiting"];
+/// Listed too if some stream has a value.
+const OCCASIONAL: &[&str] = &["pass", "pass_progress", "retained_bytes", "error", "warnings"];
 /// After a timeout, a server that is slow to say why must not prolong the wait much.
 const EXPLAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -35,7 +36,7 @@ pub(crate) enum Command {
     /// Stop its reader
     #[command(after_help = examples!("stream disable --coll shop --name billing"))]
     Disable(Named),
-    /// Drop the batch that blocks it. Those rows are never published
+    /// Drop the batch that blocks it, or the bad message that stops it. Those rows are never published
     #[command(after_help = examples!("stream skip --coll shop --name billing --yes"))]
     Skip {
         #[command(flatten)]
@@ -62,7 +63,7 @@ impl Command {
                 let (collection, max_results) = (within.collection(), session.max_result);
                 let request = ListStreamsRequest { collection, max_results };
                 let list = client.call(Streams::list_streams, request).await?;
-                out.list(&list.streams, LISTED, list.more)?;
+                out.list(&list.streams, &columns(&list.streams), list.more)?;
             }
             Self::Get(which) => out.one(&get(&client, which.full()).await?.view())?,
             Self::Logs(Named { collection, name }) => {
@@ -74,12 +75,15 @@ impl Command {
             Self::Disable(which) => set_enabled(session, &client, which, false).await?,
             Self::Skip { which, yes: false } => {
                 let error = Code::InvalidArgument
-                    .because(format!("this would drop a batch of {} for good", which.full()))
+                    .because(format!(
+                        "this would drop a batch or message of {} for good",
+                        which.full()
+                    ))
                     .fix("Add --yes to do so. To keep the rows, update the function that fails.");
                 return Err(Exit::Usage.with(error));
             }
             Self::Skip { which, yes: true } => {
-                let done = format!("Dropped the batch that blocked {}.", which.full());
+                let done = format!("Dropped what held up {}.", which.full());
                 let Named { collection, name } = which;
                 let request = SkipBatchRequest { request_id: request_id(), collection, name };
                 out.either(done, &client.call(Streams::skip_batch, request).await?.stream.view())?;
@@ -99,6 +103,13 @@ impl Command {
         }
         Ok(())
     }
+}
+
+fn columns(streams: &[Stream]) -> Vec<&'static str> {
+    let views: Vec<_> = streams.iter().map(View::view).collect();
+    let is_used =
+        |field: &&&str| views.iter().any(|it| !it[field].is_null() && it[field] != json!([]));
+    LISTED.iter().chain(OCCASIONAL.iter().filter(is_used)).copied().collect()
 }
 
 async fn get(client: &Client, name: Name) -> Result<Stream> {

@@ -166,9 +166,11 @@ impl Node<'_> {
             (true, "kind") => map.next_value_seed(exactly("connectionDef")),
             (true, "apiVersion") => map.next_value_seed(exactly("1.0")),
             (true, "type") => map.next_value_seed(Spelled(self.reader, |x: &str| Ok(x.into()))),
-            (false, "apiVersion" | "user" | "password") => {
-                map.next_value_seed(Spelled(self.reader, |text: &str| self.reader.resolve(text)))
-            }
+            (
+                false,
+                "apiVersion" | "user" | "password" | "access_key_id" | "secret_access_key"
+                | "session_token" | "bucket" | "base_path" | "group_id",
+            ) => map.next_value_seed(Spelled(self.reader, |text: &str| self.reader.resolve(text))),
             _ => map.next_value_seed(self.child()),
         }
     }

@@ -117,6 +117,14 @@ struct Declared {
     action_outputs: Vec<Output>,
     trigger: Option<Trigger>,
     stream: Option<Stream>,
+    source: Option<External>,
+    destination: Option<External>,
+}
+
+#[derive(Deserialize)]
+struct External {
+    class: String,
+    settings: Value,
 }
 
 #[derive(Deserialize)]
@@ -124,6 +132,8 @@ struct Declared {
 enum Kind {
     Transformer,
     StreamPublisher,
+    Publisher,
+    Subscriber,
 }
 
 #[derive(Deserialize)]
@@ -185,6 +195,13 @@ impl Declared {
         let kind = match self.kind {
             Kind::Transformer => FunctionKind::Transformer,
             Kind::StreamPublisher => FunctionKind::StreamPublisher,
+            Kind::Publisher => FunctionKind::Publisher,
+            Kind::Subscriber => FunctionKind::Subscriber,
+        };
+        let external = |External { class, settings }| api::ExternalSpec {
+            r#type: class,
+            settings_json: settings.to_string(),
+            slots: Vec::new(),
         };
         let trigger = self.trigger.map(|trigger| match trigger {
             Trigger::Tables(tables) => trigger_spec::Kind::Tables(api::TablesTrigger { tables }),
@@ -200,6 +217,8 @@ impl Declared {
             outputs: outputs(self.outputs),
             action_outputs: outputs(self.action_outputs),
             trigger: trigger.map(|kind| api::TriggerSpec { kind: Some(kind) }),
+            source: self.source.map(external),
+            destination: self.destination.map(external),
             stream: self.stream.map(|stream| api::StreamSpec {
                 source: stream.source,
                 settings_json: stream.settings.to_string(),

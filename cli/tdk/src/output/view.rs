@@ -125,6 +125,8 @@ views! {
             "trigger": spec.trigger.view(),
             "next_tick_at": function.next_tick_at.view(),
             "stream": spec.stream.view(),
+            "source": spec.source.view(),
+            "destination": spec.destination.view(),
             "file": spec.file,
             "code_hash": function.code_hash,
             "requirements": Some(&function.requirements).filter(|text| !text.is_empty()),
@@ -141,6 +143,11 @@ views! {
         Some(Kind::Cron(on)) => json!({"cron": {"mask": on.mask, "timezone": on.timezone}}),
         None => Value::Null,
     };
+    ExternalSpec: |external| json!({
+        "type": external.r#type,
+        "slots": external.slots,
+        "settings": embedded(&external.settings_json),
+    });
     StreamSpec: |stream| json!({
         "source": stream.source,
         "settings": embedded(&stream.settings_json),
@@ -167,7 +174,10 @@ views! {
         "state": label(stream.state().as_str_name()),
         "worker": stream.worker,
         "position": stream.position,
+        "pass": stream.pass,
+        "pass_progress": stream.pass_progress,
         "lag": stream.lag,
+        "retained_bytes": stream.retained_bytes,
         "rows_waiting": stream.rows_waiting,
         "batches_waiting": stream.batches_waiting,
         "failures": stream.failures,
@@ -186,6 +196,8 @@ views! {
         "finished_at": plan.finished_at.view(),
         "runs": plan.runs.view(),
         "error": plan.error.view(),
+        "retry_at": plan.retry_at.view(),
+        "warnings": plan.warnings,
     });
     Run: |run| json!({
         "function": run.function,

@@ -20,7 +20,7 @@ use tabletide_common::{Code, Context, Result};
 use tabletide_proto::stored::FileSet;
 use tokio::io::AsyncReadExt;
 
-pub(crate) use self::value::Values;
+pub use self::value::Values;
 use crate::scan::scan_first;
 use crate::{Store, blocking};
 

@@ -16,7 +16,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use super::temporal::Temporal;
 
 /// One array, prepared for writing its values one at a time.
-pub(crate) struct Values<'a> {
+pub struct Values<'a> {
     nulls: Option<NullBuffer>,
     kind: Kind<'a>,
 }
@@ -43,16 +43,16 @@ enum Kind<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub(crate) fn of(array: &'a dyn Array) -> Result<Self> {
+    pub fn of(array: &'a dyn Array) -> Result<Self> {
         Ok(Self { nulls: array.logical_nulls(), kind: Kind::of(array)? })
     }
 
-    pub(crate) fn is_null(&self, row: usize) -> bool {
+    pub fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
     /// Writes a value that is not null, without quotes. A nested one is JSON.
-    pub(crate) fn write_plain(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write_plain(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
         match &self.kind {
             Kind::Float { values, .. } if values[row].is_infinite() => {
                 out.extend(if values[row] < 0.0 { &b"-Infinity"[..] } else { b"Infinity" });

@@ -19,7 +19,9 @@ impl Catalog {
                 let function = self.revise(&name)?;
                 function.attributes.clear();
                 function.cursors.clear();
+                (function.source_memory, function.confirmed_delivery) = (None, 0);
             }
+            Change::Reconnected(_) => self.revise(&name)?.confirmed_delivery = 0,
             Change::Rebuilt(_) => self.start_outputs_afresh(&name)?,
             Change::Deleted(_) => {
                 present(self.unlink(&name), &name)?;
@@ -80,7 +82,8 @@ impl Catalog {
             let published = if takes_over { stream.slots.clone() } else { Vec::new() };
             let new =
                 || Stream { name: name.clone(), enabled: true, published, ..Stream::default() };
-            self.streams.entry(name.clone()).or_insert_with(new);
+            // With other settings, the message that stopped it may be good.
+            self.streams.entry(name.clone()).or_insert_with(new).bad_message = None;
         }
         let revision = before.revision + 1;
         self.functions

@@ -1,5 +1,6 @@
 //! What each event does to the state. Old logs replay through this, so its meaning is fixed.
 
+mod deliveries;
 mod functions;
 mod plans;
 mod streams;

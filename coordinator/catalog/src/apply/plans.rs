@@ -5,7 +5,7 @@ use tabletide_common::ids::PlanId;
 use tabletide_common::{Name, Result, Timestamp};
 use tabletide_proto::stored::plan_event::Change;
 use tabletide_proto::stored::{
-    Failure, Plan, PlanStatus, Staged, Step, StepEvent, StepStatus, step_event,
+    Failure, Plan, PlanStatus, Run, Staged, Step, StepEvent, StepStatus, step_event,
 };
 
 use super::{known, present};
@@ -58,11 +58,13 @@ impl Catalog {
             Change::Committed(_) => self.commit(id, at)?,
             Change::Failed(failure) => self.end(id, PlanStatus::Failed, Some(failure), at)?,
             Change::Cancelled(reason) => self.end(id, PlanStatus::Cancelled, Some(reason), at)?,
+            Change::Packed(_) => self.pack(id)?,
+            Change::Delivery(event) => self.apply_to_delivery(id, event, at)?,
         }
         Ok(())
     }
 
-    fn plan_mut(&mut self, id: PlanId) -> Result<&mut Plan> {
+    pub(super) fn plan_mut(&mut self, id: PlanId) -> Result<&mut Plan> {
         present(self.plans.get_mut(&id), format_args!("plan {id}")).map(Arc::make_mut)
     }
 
@@ -70,10 +72,9 @@ impl Catalog {
     fn commit(&mut self, id: PlanId, at: Timestamp) -> Result<()> {
         let mut steps = mem::take(&mut self.plan_mut(id)?.steps);
         for step in &mut steps {
-            let Some(Staged { outputs, attributes, cursors, absorbed, .. }) = step.staged.take()
-            else {
-                continue;
-            };
+            let Some(staged) = step.staged.take() else { continue };
+            let Staged { outputs, attributes, cursors, absorbed, source_memory, parcels, .. } =
+                staged;
             for output in outputs {
                 step.writes.push(self.add_version(output, &absorbed, id, at)?);
             }
@@ -83,18 +84,37 @@ impl Catalog {
             }
             function.cursors.retain(|old| cursors.iter().all(|new| new.table != old.table));
             function.cursors.extend(cursors);
+            function.source_memory = source_memory.or(function.source_memory.take());
+            function.last_delivery += u64::from(!parcels.is_empty());
         }
         let plan = self.plan_mut(id)?;
         plan.steps = steps;
         plan.earlier.clear();
+        plan.committed_at = Some(at);
         let stream: Option<Name> = plan.trigger.batch.map(|_| plan.trigger.function.clone());
         if let Some(stream) = stream {
             self.commit_batch(&stream)?;
         }
-        self.end(id, PlanStatus::Committed, None, at)
+        if self.plan_mut(id)?.deliveries.is_empty() {
+            return self.end(id, PlanStatus::Committed, None, at);
+        }
+        self.let_go(id, PlanStatus::Delivering)
     }
 
-    fn end(
+    /// Frees the plan's functions for the next.
+    fn let_go(&mut self, id: PlanId, status: PlanStatus) -> Result<()> {
+        let plan = self.plan_mut(id)?;
+        plan.set_status(status);
+        plan.pins.clear();
+        let root = plan.trigger.function.clone();
+        if let Some(function) = self.functions.get_mut(&root) {
+            function.last_ended_plan = function.last_ended_plan.max(Some(id));
+        }
+        self.agenda.insert(Subject::Queue);
+        Ok(())
+    }
+
+    pub(super) fn end(
         &mut self,
         id: PlanId,
         status: PlanStatus,
@@ -102,10 +122,9 @@ impl Catalog {
         at: Timestamp,
     ) -> Result<()> {
         let plan = self.plan_mut(id)?;
-        plan.set_status(status);
         plan.failure = failure;
         plan.finished_at = Some(at);
-        plan.pins.clear();
+        plan.deliveries.clear();
         for step in &mut plan.steps {
             if matches!(step.status(), StepStatus::Waiting | StepStatus::Running) {
                 step.set_status(StepStatus::Cancelled);
@@ -114,13 +133,8 @@ impl Catalog {
                 }
             }
         }
-        let root = plan.trigger.function.clone();
-        if let Some(function) = self.functions.get_mut(&root) {
-            function.last_ended_plan = function.last_ended_plan.max(Some(id));
-        }
         self.unfinished.remove(&id);
-        self.agenda.insert(Subject::Queue);
-        Ok(())
+        self.let_go(id, status)
     }
 }
 
@@ -134,6 +148,7 @@ fn requeue(plan: &mut Plan, steps: Vec<Step>) {
     }
     plan.set_status(PlanStatus::Queued);
     plan.pins.clear();
+    plan.deliveries.clear();
     plan.finished_at = None;
     plan.failure = None;
 }
@@ -159,7 +174,9 @@ fn change_step(plan: &mut Plan, event: StepEvent, at: Timestamp) -> Result<()> {
         step_event::Change::Reused(_) => {
             let found = plan.earlier.iter().position(|earlier| earlier.function == step.function);
             let earlier = plan.earlier.swap_remove(present(found, what)?);
-            (step.run, step.staged) = (earlier.run, earlier.staged);
+            // Its destination may have refused it then.
+            step.run = earlier.run.map(|run| Run { failure: None, ..run });
+            step.staged = earlier.staged;
             StepStatus::Reused
         }
         step_event::Change::Skipped(_) => StepStatus::Skipped,

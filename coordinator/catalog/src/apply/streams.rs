@@ -50,6 +50,12 @@ impl Catalog {
                 take_first_batch(stream)?;
                 self.recheck_plans();
             }
+            Change::Finished(finished) => stream.finished = finished,
+            Change::BadMessageMet(message) => stream.bad_message = Some(message),
+            Change::BadMessageSkipped(_) => {
+                stream.position = Some(present(stream.bad_message.take(), "a bad message")?.past);
+                stream.reader_setback = None;
+            }
         }
         self.agenda.insert(Subject::Batches(name));
         Ok(())
@@ -80,6 +86,7 @@ fn stage(stream: &mut Stream, staged: RowsStaged) {
         });
     }
     stream.sequence = staged.sequence;
+    stream.bad_message.take_if(|_| stream.position.as_ref() != Some(&staged.position));
     stream.position = Some(staged.position);
     stream.reader_setback = None;
 }
@@ -90,7 +97,7 @@ fn take_first_batch(stream: &mut Stream) -> Result<Batch> {
     Ok(stream.waiting.remove(0))
 }
 
-fn end_wait(setback: &mut Option<Setback>) {
+pub(super) fn end_wait(setback: &mut Option<Setback>) {
     if let Some(setback) = setback {
         setback.retry_at = None;
     }

@@ -1,6 +1,6 @@
 use tabletide_common::{Code, Result};
 use tabletide_proto::stored::event::Kind;
-use tabletide_proto::stored::{Collection, Connection};
+use tabletide_proto::stored::{Collection, Connection, Function, Nothing, function_event};
 
 use super::Decision;
 use crate::RegisterMode;
@@ -30,15 +30,19 @@ impl Decision<'_> {
         else {
             return Ok(());
         };
-        for function in self.catalog.functions_in(&name) {
-            let Some(stream) = &function.definition.stream else { continue };
-            if stream.system != connection.system {
+        for Function { name, definition, .. } in self.catalog.functions_in(&name) {
+            let Some(system) = definition.system() else { continue };
+            if system != connection.system {
                 return Err(Code::InvalidConnection
-                    .because(format!("{} needs a {} connection", function.name, stream.system))
+                    .because(format!("{name} needs a {system} connection"))
                     .fix("Delete that function first, or use another collection."));
             }
-            self.stop_reader(&function.name);
+            if definition.external().is_some() {
+                self.change_function(name, function_event::Change::Reconnected(Nothing {}));
+                self.release_all_stuck_in(name);
+            }
         }
+        self.catalog.streams_through(&name).for_each(|stream| self.stop_reader(stream));
         let collection = Collection { connection: Some(connection), ..before.clone() };
         self.events.push(Kind::CollectionSaved(collection));
         Ok(())
@@ -54,6 +58,16 @@ impl Decision<'_> {
                     "{name} still holds {functions} function(s) and {tables} table(s)"
                 ))
                 .fix("Delete them first, with `tdk fn delete` and then `tdk table delete`."));
+        }
+        if let Some(stream) = self.catalog.streams_through(&name).next() {
+            return Err(Code::Conflict
+                .because(format!("{stream} reads through the connection of {name}"))
+                .fix("Update or delete that function first."));
+        }
+        if let Some((plan, _)) = self.catalog.unconfirmed().find(|(_, it)| it.collection == name) {
+            return Err(Code::Conflict
+                .because(format!("plan {} is still delivering through {name}", plan.id))
+                .fix(format!("Wait for it, or run `tdk plan cancel --plan {} --yes`.", plan.id)));
         }
         self.events.push(Kind::CollectionDeleted(name));
         Ok(())

@@ -16,6 +16,7 @@ use tabletide_proto::stored::{
 };
 
 use super::Decision;
+use super::deliveries::senders;
 use super::plans::trigger_of;
 use crate::invariants::{pin_function, pin_table};
 use crate::step::{is_done, ready_steps};
@@ -23,7 +24,7 @@ use crate::step::{is_done, ready_steps};
 impl Decision<'_> {
     /// Definitions have changed under an unfinished plan.
     pub(super) fn revalidate(&mut self, id: PlanId) {
-        if let Some(plan) = self.catalog.plan(id).filter(|plan| !plan.has_ended()) {
+        if let Some(plan) = self.catalog.plan(id).filter(|plan| plan.is_undecided()) {
             self.is_valid_or_mend(plan);
         }
     }
@@ -47,12 +48,17 @@ impl Decision<'_> {
         valid
     }
 
-    /// Settles the steps that need no run, and commits once none is left.
+    /// Settles the steps that need no run, and commits or packs once none is left.
     pub(super) fn advance(&mut self, id: PlanId) {
         let running = self.catalog.plan(id).filter(|plan| plan.status() == PlanStatus::Running);
         let Some(plan) = running else { return };
         if plan.steps.iter().rev().all(is_done) {
-            return self.commit(plan);
+            if senders(plan).next().is_none() {
+                self.commit(plan);
+            } else if plan.deliveries.is_empty() {
+                self.pack(plan);
+            }
+            return;
         }
         for at in ready_steps(plan) {
             match self.catalog.step(at) {
@@ -67,7 +73,7 @@ impl Decision<'_> {
         }
     }
 
-    fn commit(&mut self, plan: &Plan) {
+    pub(super) fn commit(&mut self, plan: &Plan) {
         if !self.is_valid_or_mend(plan) {
             return;
         }
@@ -106,8 +112,9 @@ impl Decision<'_> {
     /// Starts each queued plan that shares no function with a running or an earlier one.
     pub(super) fn admit(&mut self) {
         let catalog = self.catalog;
+        let undecided = catalog.unfinished_plans().filter(|plan| plan.is_undecided());
         let (running, queued): (Vec<_>, Vec<_>) =
-            catalog.unfinished_plans().partition(|plan| plan.status() == PlanStatus::Running);
+            undecided.partition(|plan| plan.status() == PlanStatus::Running);
         if queued.is_empty() {
             return;
         }

@@ -38,7 +38,16 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// A change to a function is likely the fix, so batches that failed with it do not wait.
+    /// A change to a function is likely the fix, so what has failed with it does not wait.
+    pub(super) fn release_all_stuck_in(&mut self, function: &Name) {
+        self.release_batches_blocked_in(function);
+        for (plan, delivery) in self.catalog.unconfirmed() {
+            if delivery.subscribers().any(|subscriber| subscriber == function) {
+                self.release_delivery(plan, delivery);
+            }
+        }
+    }
+
     pub(super) fn release_batches_blocked_in(&mut self, function: &Name) {
         for stream in self.catalog.streams().filter(|stream| stream.batch_setback.is_some()) {
             let plan = stream.waiting.first().and_then(|batch| self.catalog.plan(batch.plan?));

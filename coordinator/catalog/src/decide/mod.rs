@@ -1,6 +1,7 @@
 //! Which events a command leads to. Nothing here can change the catalog.
 
 mod collections;
+mod deliveries;
 mod follow_up;
 mod functions;
 mod plans;
@@ -106,16 +107,27 @@ impl<'a> Decision<'a> {
             Command::FailReader { stream, epoch, failure } => {
                 self.fail_reader(&stream, epoch, failure)?;
             }
+            Command::MeetBadMessage { stream, epoch, message } => {
+                self.meet_bad_message(&stream, epoch, message)?;
+            }
             Command::RetryBatch(stream) => self.release(self.catalog.stream(&stream)?),
-            Command::SkipBatch(stream) => self.skip_batch(&stream)?,
+            Command::Skip(stream) => self.skip(&stream)?,
 
             Command::Trigger(function) => self.trigger(&function)?,
             Command::Tick { function, tick } => self.tick(&function, tick)?,
             Command::Recover(plan) => self.recover(plan)?,
-            Command::Cancel(plan) => self.cancel(plan)?,
+            Command::Cancel { plan, abandon } => self.cancel(plan, abandon)?,
             Command::StartRun { step, worker } => self.start_run(step, worker)?,
             Command::FinishRun { step, attempt, reads, outcome } => {
                 self.finish_run(step, attempt, reads, outcome)?;
+            }
+
+            Command::Commit(plan) => self.commit_prepared(plan)?,
+            Command::Confirm(at) => self.confirm(&at)?,
+            Command::FailDelivery(at, failure) => self.fail_delivery(&at, failure)?,
+            Command::RetryDelivery(at) => {
+                let (plan, delivery) = self.delivery(&at)?;
+                self.release_delivery(plan, delivery);
             }
         }
         Ok(())

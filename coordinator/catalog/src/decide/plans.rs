@@ -64,7 +64,8 @@ impl<'a> Decision<'a> {
     pub(super) fn recover(&mut self, id: PlanId) -> Result<()> {
         let plan = self.plan_in_memory(id, "recovered")?;
         if !plan.has_ended() {
-            // A retry got there first, which is what the caller wants.
+            plan.deliveries.iter().for_each(|delivery| self.release_delivery(plan, delivery));
+            // Or a retry got there first, which is what the caller wants.
             return Ok(());
         }
         self.catalog.check_recoverable(plan, self.now)?;
@@ -77,13 +78,14 @@ impl<'a> Decision<'a> {
         Ok(())
     }
 
-    pub(super) fn cancel(&mut self, id: PlanId) -> Result<()> {
+    pub(super) fn cancel(&mut self, id: PlanId, abandon: bool) -> Result<()> {
         let plan = self.plan_in_memory(id, "cancelled")?;
         let reason = Failure::from(Code::Cancelled.because("the plan was cancelled by request"));
         match plan.status() {
             PlanStatus::Committed => {
                 return Err(Code::Conflict.because(format!("plan {id} has committed already")));
             }
+            PlanStatus::Delivering => self.abandon(plan, abandon)?,
             PlanStatus::Cancelled => {}
             PlanStatus::Failed => {
                 self.catalog
@@ -131,13 +133,16 @@ impl<'a> Decision<'a> {
         let ended = RunEnded { reads, staged, failure: failure.clone() };
         self.change_step(at, step_event::Change::Ended(ended));
 
-        if let (Some(mut failure), Some(plan)) = (failure, self.catalog.plan(at.plan)) {
-            let function = &view.function.name;
-            failure.cause = format!("{function}: {}", failure.cause);
-            self.block_stream(plan, &failure, Some(function.clone()));
-            self.change_plan(plan.id, Change::Failed(failure));
+        if let (Some(failure), Some(plan)) = (failure, self.catalog.plan(at.plan)) {
+            self.fail_plan(plan, &view.function.name, failure);
         }
         Ok(())
+    }
+
+    pub(super) fn fail_plan(&mut self, plan: &Plan, at_fault: &Name, mut failure: Failure) {
+        failure.cause = format!("{at_fault}: {}", failure.cause);
+        self.block_stream(plan, &failure, Some(at_fault.clone()));
+        self.change_plan(plan.id, Change::Failed(failure));
     }
 
     pub(super) fn lose_runs(&mut self, worker: &str) {
@@ -153,7 +158,7 @@ impl<'a> Decision<'a> {
     }
 
     /// A batch outlives its plan, and is tried again after the backoff.
-    fn block_stream(&mut self, plan: &Plan, failure: &Failure, at_fault: Option<Name>) {
+    pub(super) fn block_stream(&mut self, plan: &Plan, failure: &Failure, at_fault: Option<Name>) {
         if let Some(stream) = self.catalog.streams.get(&plan.trigger.function) {
             let setback = self.setback(stream.batch_setback.as_ref(), failure.clone(), at_fault);
             self.change_stream(&stream.name, stream_event::Change::Blocked(setback));
@@ -181,6 +186,7 @@ fn stage(view: &StepView<'_>, success: RunSuccess) -> Staged {
     // From a stream publisher, None is a version without data; from any other function, nothing.
     let outputs = definition.output_tables().zip(success.outputs);
     let outputs = outputs.filter(|(_, data)| data.is_some() || definition.stream.is_some());
+    let sends = success.parcels.iter().any(|parcel| parcel.contents.is_some());
     Staged {
         basis: view.basis(),
         outputs: outputs.map(|(table, data)| StagedOutput { table: table.clone(), data }).collect(),
@@ -188,5 +194,7 @@ fn stage(view: &StepView<'_>, success: RunSuccess) -> Staged {
         cursors: success.cursors,
         backlog: success.backlog,
         absorbed: success.absorbed,
+        source_memory: success.source_memory,
+        parcels: if sends { success.parcels } else { Vec::new() },
     }
 }

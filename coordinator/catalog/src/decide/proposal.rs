@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use tabletide_common::selector::Selector;
 use tabletide_common::{Code, Name, Result};
-use tabletide_proto::stored::{Definition, Mode, ModeKind, Output, StreamDefinition};
+use tabletide_proto::stored::{Collection, Definition, Mode, ModeKind, Output, StreamDefinition};
 
 use crate::graph::dependency_order;
 use crate::{Catalog, Declared, RegisterMode, Resets};
@@ -60,8 +60,12 @@ impl<'a> Proposal<'a> {
             if !resets.rebuild {
                 self.check_modes(name, definition)?;
             }
+            if let Some(system) = definition.system() {
+                self.check_connection(name, system)?;
+            }
             if let Some(stream) = &definition.stream {
-                self.check_stream(name, stream)?;
+                self.check_lenders(name, stream)?;
+                self.check_scope(name, stream)?;
             }
         }
         Ok(warnings)
@@ -81,13 +85,14 @@ impl<'a> Proposal<'a> {
                 .fix("Add --update to replace it.")),
             (Err(missing), RegisterMode::Update) => Err(missing),
             (Err(_), _) => Ok(()),
+            (Ok(before), _) if before.definition.kind() != definition.kind() => Err(Code::Conflict
+                .because(format!("an update cannot change what kind of function {name} is"))
+                .fix(format!("Run `tdk fn delete {}` first; its tables stay.", name.flags()))),
             (Ok(before), _) => match (&before.definition.stream, &definition.stream) {
-                (None, None) => Ok(()),
-                (Some(_), Some(_)) if resets.stage => Ok(()),
-                (Some(before), Some(after)) => self.check_resumable(name, before, after),
-                _ => Err(Code::Conflict
-                    .because(format!("an update cannot change what kind of function {name} is"))
-                    .fix(format!("Run `tdk fn delete {}` first; its tables stay.", name.flags()))),
+                (Some(before), Some(after)) if !resets.stage => {
+                    self.check_resumable(name, before, after)
+                }
+                _ => Ok(()),
             },
         }
     }
@@ -169,7 +174,8 @@ impl<'a> Proposal<'a> {
     /// A table that only grows or changes gives the same rows again at any selector but `NEW`.
     fn warn_of_repeats(&self, name: &Name, definition: &Definition, warnings: &mut Vec<String>) {
         let appends = |output: &Output| output.mode.kind() == ModeKind::Append && !output.by_action;
-        if !definition.outputs.iter().any(appends) {
+        let sends = definition.destination.as_ref().is_some_and(|destination| destination.appends);
+        if !sends && !definition.outputs.iter().any(appends) {
             return;
         }
         for input in
@@ -191,19 +197,28 @@ impl<'a> Proposal<'a> {
         }
     }
 
-    fn check_stream(&self, name: &Name, stream: &StreamDefinition) -> Result<()> {
-        let collection = self.catalog.collection(&name.collection)?;
-        if collection.connection.as_ref().is_none_or(|given| given.system != stream.system) {
-            let (system, collection) = (&stream.system, &collection.name);
-            return Err(Code::InvalidConnection
-                .because(format!(
-                    "{name} reads from {system}, and {collection} has no {system} connection"
-                ))
-                .fix(format!(
-                    "Fill in `tdk connection template --type {system}`, then run \
-                     `tdk collection update --name {collection} --conn-file FILE`."
-                )));
+    fn check_connection(&self, name: &Name, system: &str) -> Result<()> {
+        let Collection { name: collection, connection, .. } =
+            self.catalog.collection(&name.collection)?;
+        if connection.as_ref().is_some_and(|given| given.system == system) {
+            return Ok(());
         }
+        Err(Code::InvalidConnection
+            .because(format!("{name} uses {system}, and {collection} has no {system} connection"))
+            .fix(format!(
+                "Fill in `tdk connection template --type {system}`, then run \
+                 `tdk collection update --name {collection} --conn-file FILE`."
+            )))
+    }
+
+    fn check_lenders(&self, name: &Name, stream: &StreamDefinition) -> Result<()> {
+        for lender in stream.lenders.iter().flat_map(|lenders| &lenders.collections) {
+            self.catalog.connection(lender).map_err(|error| error.about(name))?;
+        }
+        Ok(())
+    }
+
+    fn check_scope(&self, name: &Name, stream: &StreamDefinition) -> Result<()> {
         // Two readers of one slot would each acknowledge changes that the other has not seen.
         let scope = &stream.position_scope;
         let address_of = |function: &Name| {

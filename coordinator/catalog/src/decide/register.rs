@@ -23,7 +23,7 @@ impl Decision<'_> {
         if resets.stage && functions.iter().all(|declared| declared.definition.stream.is_none()) {
             return Err(Code::InvalidArgument
                 .because("--reset-stage applies only to a stream publisher")
-                .fix("To forget attributes and NEW cursors, use --reset-state."));
+                .fix("To forget attributes, files read and NEW cursors, use --reset-state."));
         }
         for name in proposal.dependency_order(&functions)? {
             self.save(name, proposal.definition(name).clone(), mode, resets);
@@ -86,7 +86,7 @@ impl Decision<'_> {
         let updated = changed || resets.state || resets.rebuild || resets_stage;
         let asked = mode == RegisterMode::Update;
         if updated || asked {
-            self.release_batches_blocked_in(name);
+            self.release_all_stuck_in(name);
         }
         if resets.state {
             self.change_function(name, function_event::Change::StateReset(Nothing {}));
@@ -97,6 +97,9 @@ impl Decision<'_> {
             if settings_of(&before.definition) != settings_of(after) && !resets_stage {
                 // Rows that were read under other settings may have other types.
                 self.close_open_batch(stream);
+            }
+            if stream.finished && finite_scope_of(&before.definition) != finite_scope_of(after) {
+                self.change_stream(name, stream_event::Change::Finished(false));
             }
             if asked || resets_stage || source_changed || (updated && stream.worker.is_none()) {
                 self.stop_reader(name);
@@ -119,6 +122,10 @@ impl Decision<'_> {
 
 fn settings_of(definition: &Definition) -> Option<&str> {
     Some(&definition.stream.as_ref()?.settings_json)
+}
+
+fn finite_scope_of(definition: &Definition) -> Option<&str> {
+    definition.stream.as_ref()?.finite_scope.as_deref()
 }
 
 /// What `given` leaves out is `kept`; what it gives as empty is removed.

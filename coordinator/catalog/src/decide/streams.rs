@@ -9,7 +9,7 @@ use tabletide_common::ids::{BatchId, Epoch};
 use tabletide_common::{Code, Name, Result};
 use tabletide_proto::stored::stream_event::Change;
 use tabletide_proto::stored::{
-    Failure, Nothing, ReaderStarted, RowsStaged, Stream, function_event,
+    BadMessage, Failure, Nothing, ReaderStarted, RowsStaged, Stream, function_event,
 };
 use tabletide_proto::worker::BatchReady;
 
@@ -30,6 +30,9 @@ impl<'a> Decision<'a> {
         }
         if enabled {
             self.release(stream);
+            if stream.finished {
+                self.change_stream(name, Change::Finished(false));
+            }
             if !self.catalog.function(name)?.enabled {
                 self.change_function(name, function_event::Change::Enabled(true));
             }
@@ -67,7 +70,7 @@ impl<'a> Decision<'a> {
         ready: BatchReady,
     ) -> Result<()> {
         let stream = self.stream_in_epoch(name, epoch)?;
-        let BatchReady { sequence, rows, position, closes, is_load, .. } = ready;
+        let BatchReady { sequence, rows, position, closes, is_load, is_last, .. } = ready;
         if sequence <= stream.sequence {
             return Ok(());
         }
@@ -80,6 +83,10 @@ impl<'a> Decision<'a> {
             name,
             Change::Staged(RowsStaged { sequence, rows, position, closes, is_load }),
         );
+        if is_last {
+            self.change_stream(name, Change::Finished(true));
+            self.stop_reader(name);
+        }
         Ok(())
     }
 
@@ -119,13 +126,37 @@ impl<'a> Decision<'a> {
         }
     }
 
-    pub(super) fn skip_batch(&mut self, name: &Name) -> Result<()> {
+    pub(super) fn meet_bad_message(
+        &mut self,
+        name: &Name,
+        epoch: Epoch,
+        message: BadMessage,
+    ) -> Result<()> {
+        if self.stream_in_epoch(name, epoch)?.bad_message.as_ref() != Some(&message) {
+            self.change_stream(name, Change::BadMessageMet(message));
+        }
+        Ok(())
+    }
+
+    pub(super) fn skip(&mut self, name: &Name) -> Result<()> {
         let stream = self.catalog.stream(name)?;
+        let Some(BadMessage { what, .. }) = &stream.bad_message else {
+            return self.skip_batch(stream);
+        };
+        self.stop_reader(name);
+        self.change_stream(name, Change::BadMessageSkipped(Nothing {}));
+        let warning = format!("{what} was skipped, so the outputs lack it");
+        self.change_stream(name, Change::Warned(warning));
+        Ok(())
+    }
+
+    fn skip_batch(&mut self, stream: &Stream) -> Result<()> {
+        let name = &stream.name;
         let batch = stream.waiting.first().filter(|_| stream.batch_setback.is_some());
         let batch = batch.ok_or_else(|| {
             Code::Conflict
                 .because(format!("{name} is not blocked, so there is nothing to skip"))
-                .fix("Only a batch whose plan has failed or was cancelled can be skipped.")
+                .fix("Only a bad message, or a batch whose plan failed or was cancelled, can be skipped.")
         })?;
         if batch.is_load {
             return Err(Code::Conflict

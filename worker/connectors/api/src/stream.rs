@@ -5,39 +5,19 @@
 //! reader is given the last safe point that the catalog logged. So a source need remember nothing,
 //! provided that it never lets the outside system forget more than [`Feedback::logged`].
 
-use std::sync::Arc;
-
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use serde_json::Value;
-use tabletide_common::descriptor::Descriptor;
-use tabletide_common::{Code, Error, Result, Secret, Timestamp};
+use tabletide_common::{Code, Result, Secret, Timestamp};
 use tokio::sync::{mpsc, watch};
 
-/// The half of a connector that talks to the outside system.
-#[async_trait]
-pub trait Connector: Send + Sync {
-    fn descriptor(&self) -> Arc<dyn Descriptor>;
-
-    /// Connects and tests each prerequisite of the given stream sources' settings, changing nothing.
-    async fn check(&self, connection: &Secret<Value>, sources: &[Value]) -> Vec<Check>;
-
-    /// Reads until it fails. Dropping the future stops the reader and closes its connections.
-    async fn read(&self, request: ReadRequest, output: Output) -> Result<()>;
-}
-
-/// One prerequisite, and the error that says how to meet it if it is unmet.
-#[derive(Clone, Debug)]
-pub struct Check {
-    pub name: String,
-    pub problem: Option<Error>,
-}
+use crate::Chunk;
 
 pub struct ReadRequest {
+    /// Stands for this stream of this catalog, and is never used for another.
+    pub key: String,
     /// `--coll C --name N`, for errors that name a command.
     pub stream_flags: String,
     pub connection: Secret<Value>,
-    /// Has passed [`Descriptor::check_stream_source`].
+    /// Has passed `Descriptor::check_stream_source`.
     pub settings: Value,
     /// Where to go on from. `None` for a new or reset stream.
     pub position: Option<Position>,
@@ -66,13 +46,6 @@ pub struct Position {
     pub text: String,
 }
 
-/// Rows for one slot. A slot's schema may change from one chunk to the next.
-#[derive(Clone, Debug)]
-pub struct Chunk {
-    pub slot: usize,
-    pub rows: RecordBatch,
-}
-
 #[derive(Clone, Debug)]
 pub struct SafePoint {
     pub position: Position,
@@ -87,6 +60,8 @@ pub struct SafePoint {
 pub struct Progress {
     /// The commit time of the last transaction read; `None` when nothing is left to read.
     pub behind_since: Option<Timestamp>,
+    /// How much log the source keeps for this reader's sake, if it can tell.
+    pub retained_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -100,9 +75,22 @@ pub enum SourceEvent {
     /// The rest of the rows up to a safe point: often those of many transactions, and none on an
     /// idle source. A source sends one as soon as it has a position, before any change.
     Safe(Vec<Chunk>, SafePoint),
+    /// A `Safe` after which the source has nothing more. The reader is then stopped.
+    Last(Vec<Chunk>, SafePoint),
     Progress(Progress),
+    /// Which pass a scan is in, and how much of it is read, from 0 to 1.
+    Pass {
+        number: u64,
+        progress: f64,
+    },
     /// Shown with the stream until it is reset. Says the way out; repeats are shown once.
     Warning(String),
+    /// The reader is about to fail on one bad message, and has sent a `Safe` for all before it.
+    /// `tdk stream skip` moves the stream to `past`, with a warning that names `what`.
+    Skippable {
+        past: Position,
+        what: String,
+    },
     /// A line for the stream's log.
     Note(String),
 }

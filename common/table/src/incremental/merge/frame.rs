@@ -17,6 +17,7 @@ use crate::schema;
 const SEGMENT: &str = "@td.cdc.meta.seg";
 const ORDINAL: &str = "@td.cdc.meta.ord";
 const OLD_PREFIX: &str = "@td.cdc.data.col.old.";
+const PACKED_OLD: [&str; 2] = ["@td.cdc.data.row.old", "@td.cdc.data.map.old"];
 
 /// The order in which changes apply. A row with a null in it stays behind the row before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,8 +58,9 @@ pub(super) struct Frame<'a> {
     steering: SchemaRef,
 }
 
-pub(super) fn check_columns(frame: &Schema, given: &Given) -> Result<()> {
-    let lost = |name| given.has(name) && frame.fields().find(name).is_none();
+pub(super) fn check_columns(frame: &Schema, keys: &[String], given: &Given) -> Result<()> {
+    let has = |name: &str| frame.fields().find(name).is_some();
+    let lost = |name| given.has(name) && !has(name);
     let refuse = |name, harm, setting| {
         Err(Code::InvalidMerge
             .because(format!("the function was given {name:?} and did not return it, so {harm}"))
@@ -71,6 +73,16 @@ pub(super) fn check_columns(frame: &Schema, given: &Given) -> Result<()> {
     }
     if lost(UNCHANGED) {
         return refuse(UNCHANGED, "values that the source left out would become null", "lit(None)");
+    }
+    if let Some(packed) = PACKED_OLD.into_iter().find(|name| has(name))
+        && let Some(key) = keys.iter().find(|key| !has(&format!("{OLD_PREFIX}{key}")))
+    {
+        return Err(Code::InvalidMerge
+            .because(format!(
+                "the old value of the key {key:?} is packed in {packed:?}, so a row whose key \
+                 changes would stay under both keys"
+            ))
+            .fix(format!("Use columns_format=\"columns\", or return it as \"{OLD_PREFIX}{key}\".")));
     }
     for field in frame.fields() {
         let own = field.data_type();

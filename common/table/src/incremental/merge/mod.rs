@@ -46,7 +46,7 @@ pub(super) fn merge(
     keys: &[String],
 ) -> Result<(Draft, FileSet)> {
     let columns = schema::decode(&returned.schema)?;
-    frame::check_columns(&columns, given)?;
+    frame::check_columns(&columns, keys, given)?;
     let shown = columns.fields().iter().filter(|field| !field.name().starts_with(CDC_PREFIX));
     let shown: Fields = shown.cloned().collect();
     // A frame without rows needs no keys, if the table has them already.

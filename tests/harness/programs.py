@@ -1,0 +1,21 @@
+"""Finds the test servers' programs, and ports for them."""
+
+import os
+import socket
+from pathlib import Path
+
+SERVERS = Path(os.environ.get("TEST_SERVERS") or Path(__file__).parents[2] / ".servers")
+
+
+def server_program(server, name):
+    """The program `name` of a server that `scripts/setup-servers` installs, such as `minio`."""
+    program = SERVERS / server / "bin" / name
+    if not program.exists():
+        raise FileNotFoundError(f"{program} is missing: run scripts/setup-servers {server}")
+    return program
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

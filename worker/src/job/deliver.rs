@@ -1,0 +1,102 @@
+//! Prepares a delivery, holds it open, and confirms it when the catalog has committed.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use tabletide_common::{Code, Error, Result};
+use tabletide_connector::{Delivery, Parcel, Prepared, Rows, Shipment};
+use tabletide_proto::stored::parcel::Contents;
+use tabletide_proto::stored::{FileSet, Nothing};
+use tabletide_proto::worker::delivery_report::Kind;
+use tabletide_proto::worker::{Consignment, DeliveryJob, DeliveryReport, report};
+use tabletide_table::{Store, arrow_schema, scan};
+use tokio::sync::oneshot;
+
+use super::catching_panics;
+use crate::session::Reports;
+use crate::{Connection, Shared, failpoint, parse_json};
+
+/// Returns its last report.
+pub(super) async fn run(
+    shared: &Shared,
+    job: DeliveryJob,
+    reports: &Reports,
+    mut verdict: oneshot::Receiver<()>,
+) -> report::Kind {
+    let attempt = job.attempt;
+    let report = |kind| report::Kind::Delivery(DeliveryReport { attempt, kind: Some(kind) });
+    let discarded = || Code::Cancelled.because("the delivery was discarded");
+    let both_phases = async {
+        let prepared = tokio::select! {
+            prepared = prepare(shared, job) => prepared?,
+            _ = &mut verdict => return Err(discarded()),
+        };
+        failpoint::reach("after-prepare").await;
+        reports.send(report(Kind::Prepared(Nothing {})));
+        if verdict.await.is_err() {
+            prepared.discard().await;
+            return Err(discarded());
+        }
+        failpoint::reach("before-confirm").await;
+        prepared.confirm().await?;
+        failpoint::reach("after-confirm").await;
+        Ok(())
+    };
+    report(match catching_panics(both_phases).await {
+        Ok(()) => Kind::Confirmed(Nothing {}),
+        Err(error) => Kind::Failed(of_destination(error).into()),
+    })
+}
+
+async fn prepare(shared: &Shared, job: DeliveryJob) -> Result<Box<dyn Prepared>> {
+    let Connection { connector, spec } = shared.connect(&job.connection)?;
+    let mut shipments = Vec::new();
+    for Consignment { shipment, key, confirmed } in job.consignments {
+        let mut parcels = Vec::new();
+        for parcel in shipment.parcels {
+            parcels.push(match parcel.contents {
+                Some(Contents::Rows(set)) => Some(Parcel::Rows(rows(&shared.store, set)?)),
+                Some(Contents::File(file)) => {
+                    Some(Parcel::File(shared.store.local_path(&file).await?))
+                }
+                None => None,
+            });
+        }
+        shipments.push(Shipment {
+            subscriber: shipment.subscriber,
+            key,
+            number: shipment.number,
+            confirmed,
+            settings: parse_json(&shipment.destination.settings_json)?,
+            parcels,
+        });
+    }
+    let delivery = Delivery {
+        connection: spec,
+        plan: job.plan,
+        triggered_on: job.triggered_on,
+        attempt: job.attempt,
+        is_repeat: job.is_repeat,
+        shipments,
+    };
+    connector.prepare(delivery).await
+}
+
+fn rows(store: &Store, set: FileSet) -> Result<Rows> {
+    let (schema, count, store) = (arrow_schema(&set.schema)?, set.rows(), store.clone());
+    let scan = move || match scan(store.clone(), set.clone()) {
+        Ok((_, batches)) => batches,
+        Err(error) => stream::iter([Err(error)]).boxed(),
+    };
+    Ok(Rows { schema, count, scan: Arc::new(scan) })
+}
+
+/// A connector connects to a destination with the code that it has for sources.
+fn of_destination(error: Error) -> Error {
+    let code = match error.code {
+        Code::SourceUnavailable => Code::DestinationUnavailable,
+        Code::SourceLogin | Code::SourceSetup | Code::SourceProtocol => Code::DestinationRefused,
+        other => other,
+    };
+    Error { code, ..error }
+}
