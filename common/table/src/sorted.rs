@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, interleave_record_batch, take_record_batch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, UInt32Type};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use arrow::row::{OwnedRow, Row, RowConverter, Rows};
@@ -24,6 +24,7 @@ use tabletide_proto::stored::{DataFile, FileSet};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::reader::Reader;
+use crate::schema::conform;
 use crate::{Store, blocking, deleted};
 
 /// Larger pieces would mean fewer blocks to read for a page, and more memory to sort them.
@@ -45,6 +46,8 @@ pub struct Sorted {
 struct Layout {
     /// The keys come first.
     schema: SchemaRef,
+    /// The same without dictionaries, which every block would have to hold whole.
+    unpacked: SchemaRef,
     keys: usize,
     converter: Arc<RowConverter>,
     folder: PathBuf,
@@ -82,7 +85,12 @@ impl Sorted {
         converter: Arc<RowConverter>,
         folder: &Path,
     ) -> Self {
-        let layout = Layout { schema, keys, converter, folder: folder.to_owned() };
+        let unpack = |field: &FieldRef| match field.data_type() {
+            DataType::Dictionary(_, values) => Field::new(field.name(), *values.clone(), true),
+            _ => Field::clone(field),
+        };
+        let unpacked = Arc::new(Schema::new(Vec::from_iter(schema.fields().iter().map(unpack))));
+        let layout = Layout { schema, unpacked, keys, converter, folder: folder.to_owned() };
         Self { layout: Arc::new(layout), files: Vec::new() }
     }
 
@@ -109,10 +117,10 @@ impl Sorted {
     }
 
     /// Keys in no order, each with about how many rows lie just before it.
-    pub fn landmarks(&self) -> impl Iterator<Item = (OwnedRow, f64)> {
+    pub fn landmarks(&self) -> impl Iterator<Item = (Row<'_>, f64)> {
         self.files.iter().flat_map(|(copy, deleted)| {
             let live = 1.0 - deleted.len() as f64 / copy.rows as f64;
-            copy.blocks.iter().map(move |block| (block.last.clone(), block.rows as f64 * live))
+            copy.blocks.iter().map(move |block| (block.last.row(), block.rows as f64 * live))
         })
     }
 
@@ -180,7 +188,8 @@ impl Sorted {
         if order.is_empty() {
             return Ok(RecordBatch::new_empty(self.schema().clone()));
         }
-        Ok(interleave_record_batch(&opened.iter().map(|it| &it.rows).collect::<Vec<_>>(), &order)?)
+        let blocks: Vec<_> = opened.iter().map(|it| &it.rows).collect();
+        Ok(conform(interleave_record_batch(&blocks, &order)?, self.schema())?)
     }
 }
 
@@ -193,7 +202,7 @@ impl Layout {
         let what = format!("cannot sort {}", file.path);
         let mut scratch = NamedTempFile::new_in(&self.folder).context(Code::Storage, &what)?;
         let all = deleted::others(deleted::row_count(file)?, &RoaringBitmap::new());
-        let mut batches = Reader::open(path, file.bytes)?.read(&self.schema, all).peekable();
+        let mut batches = Reader::open(path, file.bytes)?.read(&self.unpacked, all).peekable();
         let (mut blocks, mut piece, mut bytes) = (Vec::new(), Vec::new(), 0);
         while let Some(rows) = batches.next().transpose()? {
             bytes += rows.get_array_memory_size();
@@ -221,14 +230,14 @@ impl Layout {
         blocks: &mut Vec<Block>,
     ) -> Fallible<()> {
         let start = blocks.iter().map(|block| block.rows as u32).sum::<u32>();
-        let rows = concat_batches(&self.schema, &piece)?;
+        let rows = concat_batches(&self.unpacked, &piece)?;
         drop(piece);
         let keys = self.keys_of(&rows)?;
         let mut order: Vec<u32> = (0..rows.num_rows() as u32).collect();
         order.sort_by_key(|&row| keys.row(row as usize));
 
         let position = Arc::new(Field::new("position", DataType::UInt32, false));
-        let schema = Arc::new(Schema::new([&self.schema.fields()[..], &[position]].concat()));
+        let schema = Arc::new(Schema::new([&self.unpacked.fields()[..], &[position]].concat()));
         let block_rows = (order.len() / (bytes / BLOCK_BYTES).max(MIN_BLOCKS)).max(MIN_BLOCK_ROWS);
         for chosen in order.chunks(block_rows) {
             let taken = take_record_batch(&rows, &UInt32Array::from(chosen.to_vec()))?;

@@ -1,6 +1,6 @@
 //! One side of the join, and what a page of it must look like.
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use arrow::row::Rows;
 use async_trait::async_trait;
@@ -25,9 +25,10 @@ pub(super) trait Fetcher: Send + Sync {
     /// Looks at the table afresh. `None` while nothing says what its columns are.
     async fn schema(&self) -> Result<Option<SchemaRef>>;
 
-    async fn survey(&self, keys: &Keys) -> Result<Vec<Landmark>>;
+    /// Evenly spread, and about `wanted` of them or more.
+    async fn survey(&self, keys: &Keys, wanted: usize) -> Result<Vec<Landmark>>;
 
-    /// The first `limit` rows of the span, in key order.
+    /// The first `limit` rows of the span, in key order. `TooLarge` asks for a lower limit.
     async fn page(&self, keys: &Keys, span: &Span, limit: usize) -> Result<RecordBatch>;
 }
 
@@ -63,12 +64,6 @@ impl Side {
 
 impl Page {
     fn check(&self, keys: &Keys, span: &Span) -> Result<()> {
-        let mut named = keys.schema.fields().iter().zip(&self.key_columns);
-        if let Some((field, _)) = named.find(|(_, column)| column.logical_null_count() > 0) {
-            return Err(Code::SourceSetup
-                .because(format!("the key {:?} is null in a row", field.name()))
-                .fix("Fill or remove such rows, or scan a view or table without them."));
-        }
         let until = span.until.as_ref().map(Key::row);
         let mut before = span.after.as_ref().map(Key::row);
         for (row, key) in self.keys.iter().enumerate() {

@@ -1,69 +1,41 @@
-//! One step of a range: a page of each side, joined as far as all of them reach.
+//! The full outer join of a page of each side.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt32Array, UInt32Builder,
-};
+use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array, UInt32Builder};
 use arrow::compute::{interleave, is_not_null, take};
+use arrow::datatypes::{DataType, Field, Schema};
 use arrow::error::ArrowError;
 use tabletide_common::{Code, Context, Result};
 
-use super::fetcher::{Page, Side, Span};
+use super::fetcher::{Page, Side};
 use super::keys::{Key, Keys};
 
 const PRESENT: &str = "ispresent";
 const PASS: &str = "@td.servicelog.pass";
 
-pub(super) struct Step {
-    /// The join of all rows of the span up to `through`.
-    pub rows: RecordBatch,
-    /// `None` if that is the whole span.
-    pub through: Option<Key>,
-    /// How many rows of all sides went into it.
-    pub consumed: u64,
-    /// The side whose page ended it.
-    pub densest: usize,
-}
-
-/// Reads the side `densest` first, so that the others need be read only as far as its page goes.
-pub(super) async fn step(
+/// The joined rows with keys up to `through`, and how many rows of all sides went into them.
+pub(super) fn join(
     sides: &[Side],
     keys: &Keys,
+    pages: &[Page],
+    through: Option<&Key>,
     pass: u64,
-    mut span: Span,
-    limit: usize,
-    mut densest: usize,
-) -> Result<Step> {
-    let (mut pages, mut through) = (Vec::new(), None);
-    for index in (densest..sides.len()).chain(0..densest) {
-        // One row more shows whether the page is full, and a duplicate of its last key.
-        let page = sides[index].page(keys, &span, limit + 1).await?;
-        if page.keys.num_rows() > limit {
-            through = Some(page.keys.row(limit - 1).owned());
-            span.until.clone_from(&through);
-            densest = index;
-        }
-        pages.push((index, page));
-    }
-    pages.sort_by_key(|(index, _)| *index);
-    let pages: Vec<_> = pages.into_iter().map(|(_, page)| page).collect();
-
-    let matches = Matches::of(&pages, through.as_ref());
-    let columns =
-        matches.columns(sides, keys, &pages, pass).context(Code::Internal, "cannot join")?;
+) -> Result<(RecordBatch, u64)> {
+    let matches = Matches::of(pages, through);
+    let columns = matches.columns(sides, keys, pages, pass);
+    let (fields, columns): (Vec<_>, _) =
+        columns.context(Code::Internal, "cannot join")?.into_iter().unzip();
     let mut names = HashSet::new();
-    if let Some((name, _)) = columns.iter().find(|(name, _)| !names.insert(name)) {
+    if let Some(name) = fields.iter().map(Field::name).find(|name| !names.insert(*name)) {
         return Err(Code::Schema
             .because(format!("the joined row would have two columns named {name:?}"))
             .fix("Give the fetchers different prefixes, or leave one out with value_columns."));
     }
-    let columns = columns.into_iter().map(|(name, column)| (name, column, true));
-    let rows =
-        RecordBatch::try_from_iter_with_nullable(columns).context(Code::Internal, "cannot join")?;
+    let rows = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns);
     let consumed = matches.rows.iter().map(|rows| (rows.len() - rows.null_count()) as u64).sum();
-    Ok(Step { rows, through, consumed, densest })
+    Ok((rows.context(Code::Internal, "cannot join")?, consumed))
 }
 
 /// For each key of the join, in order, where it is.
@@ -102,30 +74,30 @@ impl Matches {
         keys: &Keys,
         pages: &[Page],
         pass: u64,
-    ) -> Result<Vec<(String, ArrayRef)>, ArrowError> {
+    ) -> Result<Vec<(Field, ArrayRef)>, ArrowError> {
         let count = self.keys.len();
         let mut columns = Vec::new();
         for (index, field) in keys.schema.fields().iter().enumerate() {
             let of_sides: Vec<_> =
                 pages.iter().map(|page| page.key_columns[index].as_ref()).collect();
-            columns.push((field.name().clone(), interleave(&of_sides, &self.keys)?));
+            columns.push((Field::clone(field), interleave(&of_sides, &self.keys)?));
         }
         for ((Side { prefix, .. }, page), rows) in sides.iter().zip(pages).zip(&self.rows) {
-            let is_present: BooleanArray = is_not_null(rows)?;
-            columns.push((format!("{prefix}{PRESENT}"), Arc::new(is_present)));
-            for (field, values) in
-                page.rows.schema_ref().fields().iter().zip(page.rows.columns()).skip(keys.len())
-            {
-                let values = if rows.null_count() == 0 {
-                    values.slice(0, count)
-                } else {
-                    take(values, rows, None)?
+            let is_present = Field::new(format!("{prefix}{PRESENT}"), DataType::Boolean, true);
+            columns.push((is_present, Arc::new(is_not_null(rows)?)));
+            let fields = page.rows.schema_ref().fields();
+            for (field, values) in fields.iter().zip(page.rows.columns()).skip(keys.len()) {
+                let values = match rows.null_count() {
+                    0 => values.slice(0, count),
+                    _ => take(values, rows, None)?,
                 };
-                columns.push((format!("{prefix}{}", field.name()), values));
+                // A field's metadata is part of its type for Polars, as an Enum's values are.
+                let field = Field::clone(field).with_name(format!("{prefix}{}", field.name()));
+                columns.push((field.with_nullable(true), values));
             }
         }
-        columns
-            .push((PASS.to_owned(), Arc::new(Int64Array::from_value(pass.cast_signed(), count))));
+        let passes = Int64Array::from_value(pass.cast_signed(), count);
+        columns.push((Field::new(PASS, DataType::Int64, true), Arc::new(passes)));
         Ok(columns)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{OwnedRow, Row, RowConverter, Rows, SortField};
 use arrow::util::display::array_value_to_string;
 use tabletide_common::{Code, Context, Result};
+use tabletide_connector::sql_source::keyset::null_key;
 
 const MAX_DIGITS: i16 = 38;
 
@@ -33,9 +34,11 @@ impl Keys {
             for (table, schema) in others {
                 let own = key_type(table, schema.field(index))?;
                 shared = widest(&shared, &own).ok_or_else(|| {
+                    let (shared, own) = (spelled(&shared), spelled(&own));
+                    let types = format!("{shared} in {first} and {own} in {table}");
                     Code::Schema
-                        .because(format!("the key {name:?} is {shared} in {first} and {own} in {table}, which cannot be compared"))
-                        .fix("Give it one type in all tables, or scan a view or table that casts it.")
+                        .because(format!("the key {name:?} is {types}, which cannot be compared"))
+                        .fix("Give it one type in all tables, or scan a view that casts it.")
                 })?;
             }
             fields.push(Field::new(name, shared, true));
@@ -55,8 +58,10 @@ impl Keys {
         let convert = |(field, column): (&Arc<Field>, &ArrayRef)| {
             let (name, shared, own) = (field.name(), field.data_type(), column.data_type());
             if widest(shared, &plain(own)).as_ref() != Some(shared) {
+                let (shared, own) = (spelled(shared), spelled(own));
                 return Err(Code::Schema
-                    .because(format!("the key {name:?} has changed from {shared} to {own}")));
+                    .because(format!("the key {name:?} has changed from {shared} to {own}"))
+                    .fix("The scan takes up the new type when it restarts."));
             }
             cast_with_options(column, shared, &exact)
                 .context(Code::Schema, format!("the key {name:?}"))
@@ -64,8 +69,18 @@ impl Keys {
         self.schema.fields().iter().zip(rows.columns()).map(convert).collect()
     }
 
+    /// Refuses nulls.
     pub(super) fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
+        let mut named = self.schema.fields().iter().zip(columns);
+        if let Some((field, _)) = named.find(|(_, column)| column.logical_null_count() > 0) {
+            return Err(null_key(field.name()));
+        }
         self.converter.convert_columns(columns).context(Code::Internal, "cannot compare keys")
+    }
+
+    /// A key of the same types from an earlier pass, which [`Self::decode`] would not take as it is.
+    pub(super) fn adopt(&self, key: Row<'_>) -> Key {
+        self.converter.parser().parse(key.data()).owned()
     }
 
     pub(super) fn decode<'a>(
@@ -97,6 +112,14 @@ fn key_type(table: &str, field: &Field) -> Result<DataType> {
             .fix("Use integers, decimals, text, binary, booleans, dates or times as keys."));
     }
     Ok(kind)
+}
+
+fn spelled(kind: &DataType) -> String {
+    match plain(kind) {
+        DataType::LargeUtf8 => "String".to_owned(),
+        DataType::LargeBinary => "Binary".to_owned(),
+        other => other.to_string(),
+    }
 }
 
 /// One type for each of Arrow's ways of holding the same values.

@@ -14,6 +14,8 @@ mod place;
 mod replicas;
 mod scan;
 mod settings;
+mod step;
+mod survey;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ use super::keys::{Key, Keys};
 
 pub(super) struct Place {
     pub pass: u64,
-    /// Those that are not read to their end. Their bounds are fixed for the pass.
+    /// Their bounds are fixed for the pass. One that is read to its end is `None`.
     pub ranges: Vec<Option<Range>>,
     /// About how many rows of all sides the pass has.
     pub size: u64,
@@ -38,24 +38,21 @@ impl Place {
     pub(super) fn cut(pass: u64, mut landmarks: Vec<Landmark>, count: usize) -> Self {
         landmarks.sort_by(|(a, _), (b, _)| a.cmp(b));
         let total: f64 = landmarks.iter().map(|(_, rows)| rows).sum();
+        let range = |after, until, rows: f64| {
+            Some(Range { span: Span { after, until }, size: rows.round() as u64, read: 0 })
+        };
         let (mut ranges, mut after) = (Vec::new(), None);
         let (mut seen, mut cut_off) = (0.0, 0.0);
-        let mut add =
-            |span, rows: f64| ranges.push(Some(Range { span, size: rows.round() as u64, read: 0 }));
-        let mut made = 0;
         for equal in landmarks.chunk_by(|(a, _), (b, _)| a == b) {
             seen += equal.iter().map(|(_, rows)| rows).sum::<f64>();
-            if made + 1 < count && seen < total && seen >= total * (made + 1) as f64 / count as f64
-            {
+            let next_cut = total * (ranges.len() + 1) as f64 / count as f64;
+            if ranges.len() + 1 < count && (next_cut..total).contains(&seen) {
                 let until = Some(equal[0].0.clone());
-                add(
-                    Span { after: std::mem::replace(&mut after, until.clone()), until },
-                    seen - cut_off,
-                );
-                (cut_off, made) = (seen, made + 1);
+                ranges.push(range(after, until.clone(), seen - cut_off));
+                (after, cut_off) = (until, seen);
             }
         }
-        add(Span { after, until: None }, total - cut_off);
+        ranges.push(range(after, None, total - cut_off));
         Self { pass, size: ranges.iter().flatten().map(|range| range.size).sum(), ranges }
     }
 
@@ -77,7 +74,7 @@ impl Place {
         (self.size.saturating_sub(left) * 100 / self.size.max(1)).min(99) as f64 / 100.0
     }
 
-    fn open(&self) -> impl Iterator<Item = &Range> {
+    pub(super) fn open(&self) -> impl Iterator<Item = &Range> {
         self.ranges.iter().flatten()
     }
 

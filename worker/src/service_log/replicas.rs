@@ -1,5 +1,6 @@
 //! A table of a database, read from whichever of its replicas answers.
 
+use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -12,13 +13,11 @@ use tabletide_connector::{KeySpan, Output, PagedTable, Pager, SourceEvent};
 use super::fetcher::{Fetcher, Landmark, Span};
 use super::keys::{Key, Keys};
 use super::settings::SqlSettings;
+use super::survey::survey;
 use crate::Connection;
 
 /// With another replica to turn to, one that takes longer than this over a page counts as dead.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// A survey's stride is this part of the rows before it, which bounds the error of any range.
-const STRIDES_PER_DOUBLING: usize = 32;
-const MAX_STRIDE_ROWS: usize = 200_000;
 
 pub(super) struct Replicas {
     table: PagedTable,
@@ -28,6 +27,8 @@ pub(super) struct Replicas {
     retry_after: Duration,
     output: Output,
     current: Mutex<Current>,
+    /// So that the stream's log does not get a warning again with every page.
+    warned: Mutex<HashSet<String>>,
 }
 
 #[derive(Default)]
@@ -44,7 +45,8 @@ impl Replicas {
         output: Output,
     ) -> Self {
         let (rounds, retry_after) = (settings.attempts, settings.retry_after());
-        Self { table, replicas, rounds, retry_after, output, current: Mutex::default() }
+        let (current, warned) = Default::default();
+        Self { table, replicas, rounds, retry_after, output, current, warned }
     }
 
     /// Tries `call` on each replica in turn, starting with the one that last answered.
@@ -57,7 +59,7 @@ impl Replicas {
         let mut failures = 0;
         loop {
             let (replica, idle) = {
-                let mut current = self.current();
+                let mut current = lock(&self.current);
                 (current.replica, current.idle.pop())
             };
             let (collection, Connection { connector, spec }) = &self.replicas[replica];
@@ -70,13 +72,16 @@ impl Replicas {
             let silent =
                 |_| Err(Code::SourceUnavailable.because("it did not answer within a minute"));
             let error = match tokio::time::timeout(patience, attempt).await.unwrap_or_else(silent) {
-                Ok((answer, pager)) => {
-                    let mut current = self.current();
+                Ok((answer, mut pager)) => {
+                    self.warn(pager.take_warnings()).await?;
+                    let mut current = lock(&self.current);
                     if current.replica == replica {
                         current.idle.push(pager);
                     }
                     return Ok(answer);
                 }
+                // That is no fault of the replica.
+                Err(error) if error.code == Code::TooLarge => return Err(error),
                 Err(error) => error.about(format_args!("through {collection}")),
             };
             self.leave(replica);
@@ -96,53 +101,55 @@ impl Replicas {
 
     /// Moves on from `replica`, unless another range has already.
     fn leave(&self, replica: usize) {
-        let mut current = self.current();
+        let mut current = lock(&self.current);
         if current.replica == replica {
             *current = Current { replica: (replica + 1) % self.replicas.len(), idle: Vec::new() };
         }
     }
 
-    fn current(&self) -> MutexGuard<'_, Current> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    async fn warn(&self, warnings: impl IntoIterator<Item = String>) -> Result<()> {
+        for warning in warnings {
+            if lock(&self.warned).insert(warning.clone()) {
+                self.output.send(SourceEvent::Warning(warning)).await?;
+            }
+        }
+        Ok(())
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn bound(keys: &Keys, key: Option<&Key>) -> Result<Option<RecordBatch>> {
+    key.map(|key| keys.decode([key.row()])).transpose()
 }
 
 #[async_trait]
 impl Fetcher for Replicas {
     async fn schema(&self) -> Result<Option<SchemaRef>> {
         // A pager knows the columns that the table had when it was opened.
-        self.current().idle.clear();
+        lock(&self.current).idle.clear();
         self.call(|pager| async { Ok((Some(pager.schema()), pager)) }).await
     }
 
-    async fn survey(&self, keys: &Keys) -> Result<Vec<Landmark>> {
+    async fn survey(&self, keys: &Keys, wanted: usize) -> Result<Vec<Landmark>> {
         let inspect = |mut pager: Box<dyn Pager>| async { Ok((pager.inspect().await?, pager)) };
-        if let Some(warning) = self.call(inspect).await? {
-            self.output.send(SourceEvent::Warning(warning)).await?;
-        }
-        let (mut landmarks, mut seen) = (Vec::<Landmark>::new(), 0);
-        loop {
-            let rows = (seen / STRIDES_PER_DOUBLING).clamp(1, MAX_STRIDE_ROWS);
-            let before = landmarks.last().map(|(key, _)| key);
-            let after = &before.map(|key| keys.decode([key.row()])).transpose()?;
+        self.warn(self.call(inspect).await?).await?;
+        survey(wanted, |after, rows| async move {
+            let after = &bound(keys, after.as_ref())?;
             let stride = |mut pager: Box<dyn Pager>| async move {
                 Ok((pager.stride(after.as_ref(), rows).await?, pager))
             };
-            let last = keys.encode(&keys.columns(&self.call(stride).await?)?)?;
-            // Keys that do not rise end the survey, and the page that meets them says why.
-            let Some(key) = last.iter().map(|key| key.owned()).find(|key| Some(key) > before)
-            else {
-                return Ok(landmarks);
-            };
-            landmarks.push((key, rows as f64));
-            seen += rows;
-        }
+            let reached = keys.encode(&keys.columns(&self.call(stride).await?)?)?;
+            Ok(reached.iter().next().map(|key| key.owned()))
+        })
+        .await
     }
 
     async fn page(&self, keys: &Keys, span: &Span, limit: usize) -> Result<RecordBatch> {
-        let bound =
-            |key: &Option<Key>| key.as_ref().map(|key| keys.decode([key.row()])).transpose();
-        let span = &KeySpan { after: bound(&span.after)?, until: bound(&span.until)? };
+        let (after, until) = (bound(keys, span.after.as_ref())?, bound(keys, span.until.as_ref())?);
+        let span = &KeySpan { after, until };
         self.call(|mut pager| async move { Ok((pager.page(span, limit).await?, pager)) }).await
     }
 }

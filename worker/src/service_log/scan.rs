@@ -1,28 +1,26 @@
 //! Runs pass after pass, with the ranges of each side by side.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use tabletide_common::{Code, Context, Result, Timestamp};
 use tabletide_connector::{Chunk, Feedback, Output, Position, Progress, SafePoint, SourceEvent};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::fetcher::Side;
-use super::join::{self, Step};
 use super::keys::Keys;
 use super::pace::Pace;
-use super::place::{Place, Range};
+use super::place::Place;
 use super::settings::Settings;
-use crate::stream::bytes_in_memory;
+use super::step::{Hint, Step};
 
 /// Bounds memory, and the connections to each database.
 const STEPS_AT_ONCE: usize = 8;
-const PAGE_BYTES: usize = 2 << 20;
-/// Until a page has shown how wide the rows are.
-const FIRST_PAGE_ROWS: usize = 256;
+/// So that a range is off its size by an eighth at most.
+const LANDMARKS_PER_RANGE: usize = 8;
+const MIN_LANDMARKS: usize = 32;
 const MAX_PAGE_ROWS: usize = 32 << 10;
 const LATE: &str = "the scan cannot keep up: a pass took longer than desired_cycle_secs. Raise that \
                     or desired_partition_count, or see whether an index is missing";
@@ -33,8 +31,6 @@ pub(super) struct Scan {
     feedback: watch::Receiver<Feedback>,
     output: Output,
     turns: Arc<Semaphore>,
-    /// What a page may hold, as far as memory goes.
-    page_rows: usize,
     pub max_page_rows: usize,
     /// The last wish to catch up that a whole pass has met.
     caught_up: u64,
@@ -49,7 +45,14 @@ struct Pass {
     pace: Option<Pace>,
     /// The wish to catch up that its end meets: one from before its start.
     meets: u64,
-    steps: JoinSet<Result<(usize, Step)>>,
+    steps: JoinSet<Result<Stepped>>,
+}
+
+struct Stepped {
+    range: usize,
+    step: Step,
+    /// Held until the rows are passed on, or a slow store would leave a page of every range waiting.
+    _turn: OwnedSemaphorePermit,
 }
 
 impl Scan {
@@ -65,7 +68,6 @@ impl Scan {
             feedback,
             output,
             turns: Arc::new(Semaphore::new(STEPS_AT_ONCE)),
-            page_rows: FIRST_PAGE_ROWS,
             max_page_rows: MAX_PAGE_ROWS,
             caught_up: 0,
             has_warned: false,
@@ -94,19 +96,20 @@ impl Scan {
                 place
             }
             (place, None) => Place::ended(place.pass + 1),
-            (place, Some(keys)) => {
-                self.output
-                    .send(SourceEvent::Pass { number: place.pass + 1, progress: 0.0 })
-                    .await?;
-                let surveys = self.sides.iter().map(|side| async move {
-                    side.fetcher.survey(keys).await.map_err(|error| side.about(error))
-                });
-                let landmarks = try_join_all(surveys).await?.concat();
-                Place::cut(place.pass + 1, landmarks, self.settings.desired_partition_count)
-            }
+            (place, Some(keys)) => self.cut(place.pass + 1, keys).await?,
         };
         let pace = self.settings.cycle().map(|cycle| Pace::new(cycle, &place, start));
         Ok(Pass { place, keys, pace, meets, steps: JoinSet::new() })
+    }
+
+    async fn cut(&self, number: u64, keys: &Keys) -> Result<Place> {
+        self.output.send(SourceEvent::Pass { number, progress: 0.0 }).await?;
+        let ranges = self.settings.desired_partition_count;
+        let wanted = (ranges * LANDMARKS_PER_RANGE).max(MIN_LANDMARKS);
+        let surveys = self.sides.iter().map(|side| async move {
+            side.fetcher.survey(keys, wanted).await.map_err(|error| side.about(error))
+        });
+        Ok(Place::cut(number, try_join_all(surveys).await?.concat(), ranges))
     }
 
     async fn keys(&self) -> Result<Option<Keys>> {
@@ -120,72 +123,53 @@ impl Scan {
 
     async fn read(&mut self, pass: &mut Pass) -> Result<()> {
         self.report(pass, Vec::new()).await?;
-        (0..pass.place.ranges.len()).for_each(|range| self.start_step(pass, range, 0));
+        (0..pass.place.ranges.len()).for_each(|range| self.start_step(pass, range, Hint::FIRST));
         while let Some(stepped) = pass.steps.join_next().await {
-            let (index, step) = stepped.context(Code::Internal, "a step of the scan crashed")??;
-            let Step { rows, through, consumed, densest } = step;
+            let Stepped { range: index, step, _turn } =
+                stepped.context(Code::Internal, "a step of the scan crashed")??;
+            let Step { rows, through, consumed, next } = step;
             let range = &mut pass.place.ranges[index];
             *range = range.take().zip(through).map(|(mut range, through)| {
                 range.span.after = Some(through);
                 range.read += consumed;
                 range
             });
-            let mut chunks = Vec::new();
-            if let Some(row_bytes) = (bytes_in_memory(&rows) as usize).checked_div(rows.num_rows()) {
-                self.page_rows = (PAGE_BYTES / row_bytes.max(1)).max(1);
-                chunks.push(Chunk { slot: 0, rows });
-            }
-            self.start_step(pass, index, densest);
-            self.report(pass, chunks).await?;
+            self.start_step(pass, index, next);
+            let chunk = (rows.num_rows() > 0).then_some(Chunk { slot: 0, rows });
+            self.report(pass, Vec::from_iter(chunk)).await?;
         }
         Ok(())
     }
 
-    fn start_step(&self, pass: &mut Pass, index: usize, densest: usize) {
+    fn start_step(&self, pass: &mut Pass, index: usize, mut hint: Hint) {
         let Some((range, keys)) = pass.place.ranges[index].as_ref().zip(pass.keys.clone()) else {
             return;
         };
-        let paced = pass.pace.as_ref().map_or(u64::MAX, |pace| pace.page_rows(range));
-        let limit = paced
-            .div_ceil(self.sides.len() as u64)
-            .min(self.page_rows.min(self.max_page_rows) as u64);
-        let due = pass.pace.as_ref().map(|pace| pace.due(range));
-        let (sides, turns, span, number) =
-            (self.sides.clone(), self.turns.clone(), range.span.clone(), pass.place.pass);
+        let pace = pass.pace.as_ref();
+        let paced = pace.map_or(usize::MAX, |pace| pace.page_rows(range, Instant::now()));
+        hint.page_rows =
+            hint.page_rows.min(paced.div_ceil(self.sides.len())).min(self.max_page_rows);
+        let due = pace.map(|pace| pace.due(range));
+        let (sides, turns) = (self.sides.clone(), self.turns.clone());
+        let (span, number) = (range.span.clone(), pass.place.pass);
         pass.steps.spawn(async move {
             if let Some(due) = due {
                 sleep_until(due).await;
             }
-            let _turn = turns.acquire().await;
-            Ok((index, join::step(&sides, &keys, number, span, limit as usize, densest).await?))
+            let turn = turns.acquire_owned().await.context(Code::Internal, "the scan has ended")?;
+            let step = Step::take(&sides, &keys, number, &span, hint).await?;
+            Ok(Stepped { range: index, step, _turn: turn })
         });
     }
 
     /// Sends rows with the position after them.
     async fn report(&mut self, pass: &Pass, chunks: Vec<Chunk>) -> Result<()> {
         let Pass { place, keys, pace, meets, .. } = pass;
-        let now = Instant::now();
-        if pace.as_ref().is_some_and(|pace| pace.is_overrun(now))
-            && !std::mem::replace(&mut self.has_warned, true)
-        {
-            self.output.send(SourceEvent::Warning(LATE.to_owned())).await?;
+        if let Some(pace) = pace {
+            self.report_lag(place, pace).await?;
         }
-        let overdue =
-            |range: &Range| Some(now.saturating_duration_since(pace.as_ref()?.due(range)));
-        let lag = place
-            .ranges
-            .iter()
-            .flatten()
-            .filter_map(overdue)
-            .max()
-            .filter(|lag| *lag > Duration::ZERO);
-        let behind_since = lag.map(|lag| Timestamp::now() - lag);
-        self.output
-            .send(SourceEvent::Progress(Progress { behind_since, ..Progress::default() }))
-            .await?;
-        self.output
-            .send(SourceEvent::Pass { number: place.pass, progress: place.progress() })
-            .await?;
+        let progress = place.progress();
+        self.output.send(SourceEvent::Pass { number: place.pass, progress }).await?;
 
         if place.has_ended() {
             self.caught_up = self.caught_up.max(*meets);
@@ -193,12 +177,18 @@ impl Scan {
         let position = place.position(self.settings.identity(), keys.as_ref())?;
         let safe = SafePoint { position, caught_up: self.caught_up, wants_ack: false };
         let is_last = place.has_ended() && self.settings.finite;
-        self.output
-            .send(if is_last {
-                SourceEvent::Last(chunks, safe)
-            } else {
-                SourceEvent::Safe(chunks, safe)
-            })
-            .await
+        let event = if is_last { SourceEvent::Last } else { SourceEvent::Safe };
+        self.output.send(event(chunks, safe)).await
+    }
+
+    async fn report_lag(&mut self, place: &Place, pace: &Pace) -> Result<()> {
+        let now = Instant::now();
+        if pace.is_overrun(now) && !std::mem::replace(&mut self.has_warned, true) {
+            self.output.send(SourceEvent::Warning(LATE.to_owned())).await?;
+        }
+        let lag = place.open().map(|range| pace.lag(range, now)).max();
+        let behind_since = lag.filter(|lag| !lag.is_zero()).map(|lag| Timestamp::now() - lag);
+        let progress = Progress { behind_since, ..Progress::default() };
+        self.output.send(SourceEvent::Progress(progress)).await
     }
 }

@@ -12,6 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) const CLASS: &str = "ServiceLogSrc";
 const MAX_SECS: f64 = 1e9;
+/// Less than a change stream's: a scan fills its buffer again and again, with several parts on
+/// their way to the store.
+const BUFFER_BYTES: u64 = 8 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,7 +65,9 @@ impl Settings {
     }
 
     pub(super) fn config(&self) -> Result<SourceConfig> {
-        SourceConfig::read("servicelog", &self.src_cfg.clone().unwrap_or_default())
+        let mut src_cfg = self.src_cfg.clone().unwrap_or_default();
+        src_cfg.entry("tabsdata.servicelog.buffer.max_bytes").or_insert(BUFFER_BYTES.into());
+        SourceConfig::read("servicelog", &src_cfg)
     }
 
     /// `None` for a scan that is not paced.
@@ -75,11 +80,8 @@ impl Settings {
         let of = |FetcherSettings { table, value_columns, prefix, sql }: &FetcherSettings| {
             json!([table, value_columns, prefix, sql.as_ref().map(|sql| &sql.connections)])
         };
-        xxh3_64(
-            json!([self.keys, self.fetchers.iter().map(of).collect::<Value>()])
-                .to_string()
-                .as_bytes(),
-        )
+        let fetchers: Value = self.fetchers.iter().map(of).collect();
+        xxh3_64(json!([self.keys, fetchers]).to_string().as_bytes())
     }
 }
 

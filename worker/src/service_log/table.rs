@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use tabletide_common::{Code, Error, Name, Result};
@@ -102,8 +102,15 @@ impl Fetcher for CatalogTable {
         rows.map(|rows| Ok(Arc::new(Schema::new(self.select(&rows)?)))).transpose()
     }
 
-    async fn survey(&self, keys: &Keys) -> Result<Vec<Landmark>> {
-        Ok(self.head(keys).await?.landmarks().collect())
+    async fn survey(&self, keys: &Keys, _wanted: usize) -> Result<Vec<Landmark>> {
+        let sorted = self.head(keys).await?;
+        let landmarks: Vec<_> =
+            sorted.landmarks().map(|(key, rows)| (keys.adopt(key), rows)).collect();
+        let decoded = keys.decode(landmarks.iter().map(|(key, _)| key.row()))?;
+        // A null makes no bound. The page that meets it says so, unless its row is deleted.
+        let is_whole = |row| decoded.columns().iter().all(|column| column.is_valid(row));
+        let whole = landmarks.into_iter().enumerate().filter(|(row, _)| is_whole(*row));
+        Ok(whole.map(|(_, landmark)| landmark).collect())
     }
 
     async fn page(&self, keys: &Keys, span: &Span, limit: usize) -> Result<RecordBatch> {

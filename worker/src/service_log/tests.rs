@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,10 +17,11 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fetcher::{Fetcher, Landmark, Side, Span};
-use super::keys::Keys;
+use super::keys::{Key, Keys};
 use super::place::Place;
 use super::scan::Scan;
 use super::settings::Settings;
+use super::survey::survey;
 
 type Id = (String, i64);
 /// By side: absent, or present with a value that may be null.
@@ -34,7 +36,7 @@ impl Fetcher for Fixed {
         Ok(Some(self.0.schema()))
     }
 
-    async fn survey(&self, keys: &Keys) -> Result<Vec<Landmark>> {
+    async fn survey(&self, keys: &Keys, _: usize) -> Result<Vec<Landmark>> {
         let all = keys.encode(&keys.columns(&self.0)?)?;
         Ok(all.iter().map(|key| (key.owned(), 1.0)).collect())
     }
@@ -170,13 +172,28 @@ async fn keys_that_repeat_or_fall_stop_the_scan_wherever_a_page_ends() {
 }
 
 #[tokio::test]
-async fn ranges_are_of_about_equal_size() {
-    let rows: Vec<_> = (0..1000).map(|number| (("k".into(), number * number), None)).collect();
-    let table = Fixed(table(&rows, false));
-    let names = ["text".into(), "number".into()];
-    let keys = Keys::shared_by(&names, &[("t", table.0.schema())]).unwrap().unwrap();
-    let place = Place::cut(1, table.survey(&keys).await.unwrap(), 4);
-    assert_eq!(place.ranges.iter().flatten().map(|range| range.size).collect::<Vec<_>>(), [250; 4]);
+async fn a_survey_of_few_queries_gives_ranges_of_about_equal_size() {
+    let schema = Arc::new(Schema::new(vec![Field::new("k", DataType::Int64, true)]));
+    let keys = Keys::shared_by(&["k".into()], &[("t", schema)]).unwrap().unwrap();
+    let key = |n| keys.encode(&[Arc::new(Int64Array::from(vec![n]))]).unwrap().row(0).owned();
+    let number = |key: &Key| {
+        keys.decode([key.row()]).unwrap().column(0).as_primitive::<Int64Type>().value(0)
+    };
+    // The keys are 1 to `rows`.
+    for rows in [5, 1000, 20_000, 2_000_000, 20_000_000] {
+        let queries = Cell::new(0);
+        let stride = |after: Option<Key>, length: usize| {
+            queries.set(queries.get() + 1);
+            let after = after.as_ref().map_or(0, number);
+            std::future::ready(Ok((after < rows).then(|| key(rows.min(after + length as i64)))))
+        };
+        let place = Place::cut(1, survey(40, stride).await.unwrap(), 5);
+        assert!(queries.get() < 200 && place.ranges.len() == 5, "{rows} rows");
+        for Span { after, until } in place.open().map(|range| &range.span) {
+            let size = until.as_ref().map_or(rows, number) - after.as_ref().map_or(0, number);
+            assert!((size - rows / 5).abs() <= rows / 5 / 6, "{size} of {rows} rows");
+        }
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! Keys compare by value, and text by its UTF-8 bytes, whatever the column's collation: the service
 //! log joins tables of several systems, and they must all agree. Each call is one short statement,
-//! outside any transaction.
+//! and no transaction outlasts it.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -37,14 +37,12 @@ pub trait Pager: Send {
     /// Fails if a key is null in some row. Gives a warning if no index serves the order of pages.
     async fn inspect(&mut self) -> Result<Option<String>>;
 
-    /// The first `limit` rows of the span, in key order.
+    /// The first `limit` rows of the span, in key order. `TooLarge` asks for a lower limit.
     async fn page(&mut self, span: &KeySpan, limit: usize) -> Result<RecordBatch>;
 
     /// The key columns of the last row that [`Self::page`] would give: one row, or none.
     async fn stride(&mut self, after: Option<&RecordBatch>, limit: usize) -> Result<RecordBatch>;
 
     /// What the user should know of the values read since the last call.
-    fn take_warnings(&mut self) -> Vec<String> {
-        Vec::new()
-    }
+    fn take_warnings(&mut self) -> Vec<String>;
 }
