@@ -31,6 +31,7 @@ from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from harness.client import PROMPTLY
 from harness.programs import free_port
+from harness.registry import any_registry
 from harness.waiting import PATIENCE_SECS, until
 
 CONNECTION_TYPE = "kafka:KafkaStreamSrcConn"
@@ -231,3 +232,9 @@ def new_kafka():
     """Starts a stand-in broker for this test alone. Takes the arguments of `Kafka`."""
     with ExitStack() as brokers:
         yield lambda **options: brokers.enter_context(Kafka(**options))
+
+
+@pytest.fixture
+def registry():
+    with any_registry() as running:
+        yield running

@@ -12,6 +12,7 @@ pub(crate) fn connectors() -> Vec<Arc<dyn Connector>> {
         Arc::new(tabletide_db2::Db2),
         Arc::new(tabletide_files::LocalFile),
         Arc::new(tabletide_files::S3),
+        Arc::new(tabletide_kafka::Kafka),
         Arc::new(tabletide_mysql::MySql),
         Arc::new(tabletide_postgres::Postgres),
     ]
