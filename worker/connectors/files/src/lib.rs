@@ -1,0 +1,15 @@
+//! The connectors for local files and S3.
+//!
+//! They list, fetch and deliver whole files. The runner parses and encodes them.
+
+mod blocking;
+mod descriptor;
+mod destination;
+mod local;
+mod path;
+mod s3;
+mod settings;
+mod source;
+
+pub use local::LocalFile;
+pub use s3::S3;
