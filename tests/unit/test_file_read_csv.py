@@ -64,9 +64,15 @@ SAVED = {
     "remarks": "# made by a, b, c, d, e, f, g\n" + CLEAN,
     "group names": "Who,,,What,,\n" + CLEAN,
     "units": HEADER + ",,,EUR,,\n" + "".join(LINES),
+    "units and dashes": HEADER + "#,-,-,$,,\n" + "".join(LINES),
     "code fence": f"```csv\n{CLEAN}```\n",
     "totals": CLEAN + "Total,,,1217.25,,\n",
     "note below": CLEAN + ",,,,,\nPrinted by Ann,,,,,\n",
+    "two marks": "\ufeff\ufeff" + CLEAN,
+    "shielded zeros": CLEAN.replace("01234", '="01234"')
+    .replace("10001", '="10001"')
+    .replace("75001", '"=""75001"""'),
+    "joined with marks": "".join(f"\ufeff{HEADER}{line}" for line in LINES),
     "joined files": HEADER + LINES[0] + HEADER + "".join(LINES[1:]),
 }
 
@@ -75,6 +81,7 @@ SAVED = {
 def _any_block_size(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(text, "BLOCK_BYTES", 41)
+        monkeypatch.setattr("tabsdatak._files.csv._PIECE_BYTES", 9)
 
 
 @pytest.mark.usefixtures("_any_block_size")
@@ -89,6 +96,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(how):
         ("title", "line 2: taken as the header, and 1 row above it skipped, from 'Orders'"),
         ("totals", "line 5: 1 last row skipped"),
         ("joined files", "line 3: the header is repeated"),
+        ("padded", "spaces around values were removed"),
         ("windows-1252", "read as Windows-1252"),
     ],
 )
@@ -99,9 +107,16 @@ def test_what_was_skipped_or_assumed_is_logged_once(how, said, capsys):
     assert said in line
 
 
-def test_a_clean_file_logs_nothing(capsys):
-    read(CLEAN)
+@pytest.mark.parametrize("how", ["clean", "all quoted", "empty rows", "padded around quotes"])
+def test_a_file_whose_values_are_untouched_logs_nothing(how, capsys):
+    read(SAVED[how])
     assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("contents", ['a,b\n"x", y\n', "a,b\nx,y \n\nu,v\n"])
+def test_removed_spaces_are_logged_in_irregular_rows_too(contents, capsys):
+    assert read(contents).row(0) == ("x", "y")
+    assert "{'strip_spaces': False}" in capsys.readouterr().out
 
 
 @pytest.mark.usefixtures("_any_block_size")
@@ -208,6 +223,9 @@ def test_an_unnamed_column_is_kept_for_one_late_value(options):
         ("a,b\n1,2\n", {"columns": [1]}, {"b": [2]}),
         ("a,b\n1,2\n", {"schema": {"x": pl.String, "y": float}}, {"x": ["1"], "y": [2.0]}),
         ("a,b\n1,2\n", {"schema": {"b": pl.String, "a": int}}, {"a": [1], "b": ["2"]}),
+        ("a,b\n x , 1\n", {"strip_spaces": False}, {"a": [" x "], "b": [1]}),
+        ('a,b\n x ,"y"\n', {"strip_spaces": False}, {"a": [" x "], "b": ["y"]}),
+        ('a,b\n x ,5" \n', {"strip_spaces": False}, {"a": [" x "], "b": ['5" ']}),
         ("a,b\n1,true\n", {"infer_schema_length": 0}, {"a": ["1"], "b": ["true"]}),
         ("a,b\n-,NA\n1,2\n", {"null_values": "-"}, {"a": [None, 1], "b": ["NA", "2"]}),
         ("a,b\n0,0\n1,1\n", {"null_values": {"b": "0"}}, {"a": [0, 1], "b": [None, 1]}),
@@ -224,6 +242,7 @@ def test_an_option_wins_over_what_is_sniffed(contents, options, expected):
 def test_any_text_that_pythons_csv_module_writes_comes_back(seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(text, "BLOCK_BYTES", chance.choice([64, 300, 1 << 20]))
+    monkeypatch.setattr("tabsdatak._files.csv._PIECE_BYTES", chance.choice([1, 50]))
     pieces = (
         ["a", "é", " ", ",", ";", '"', "\n", "\r\n", "\t", "\\", "'"] if seed % 3 else ["a", " "]
     )

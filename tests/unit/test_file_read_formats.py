@@ -2,8 +2,9 @@
 
 import io
 import json
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import fastavro
 import polars as pl
@@ -23,6 +24,7 @@ RECORDS = [
 ]
 ROWS = pl.DataFrame(RECORDS).with_columns(pl.col("day").str.to_date())
 LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+WIDE = Decimal("-" + "9" * 36 + ".01")
 NUMBER_FORMATS = {
     date: "yyyy-mm-dd",
     datetime: "yyyy-mm-dd hh:mm",
@@ -165,6 +167,13 @@ def test_a_sheet_gives_each_cell_as_it_is():
     assert_frame_equal(read(workbook(a=rows), "a.xlsx"), pl.DataFrame(expected), check_exact=True)
 
 
+def test_spaces_around_a_cell_are_removed_unless_that_is_turned_off(capsys):
+    book = workbook(a=[["a", "b"], [" x ", 1]])
+    assert read(book, "a.xlsx").rows() == [("x", 1)]
+    assert "spaces around values were removed" in capsys.readouterr().out
+    assert read(book, "a.xlsx", strip_spaces=False).rows() == [(" x ", 1)]
+
+
 def test_a_late_word_in_a_sheet_is_kept():
     rows = [["n"], *([n] for n in range(1100)), ["x"]]
     assert read(workbook(a=rows), "a.xlsx")["n"].to_list() == [*map(str, range(1100)), "x"]
@@ -198,7 +207,7 @@ def test_a_log_is_a_row_per_line():
     assert read("", "a.log").schema == {"message": pl.String}
 
 
-def test_parquet_and_avro_keep_their_types_and_damage_is_refused():
+def test_parquet_keeps_its_types_and_damage_is_refused():
     file = io.BytesIO()
     ROWS.write_parquet(file)
     assert_frame_equal(read(file.getvalue(), "a.parquet"), ROWS)
@@ -206,13 +215,54 @@ def test_parquet_and_avro_keep_their_types_and_damage_is_refused():
     assert "cannot be read as PARQUET" in refusal(file.getvalue()[:-9], "a.parquet")
     assert "cannot be read as PARQUET" in refusal(b"", "a.parquet")
 
-    whole = avro("long", range(300), sync_interval=200)
+
+def logical(kind, name, **more):
+    return {"type": kind, "logicalType": name, **more}
+
+
+def record(name, **fields):
+    fields = [{"name": field, "type": kind} for field, kind in fields.items()]
+    return {"type": "record", "name": name, "namespace": "n", "fields": fields}
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "value"),
+    [
+        ("long", 2**63 - 1, 2**63 - 1),
+        ({"type": "enum", "name": "e", "symbols": ["a"]}, "a", "a"),
+        ({"type": "fixed", "name": "f", "size": 1}, b"\xff", b"\xff"),
+        (logical("bytes", "decimal", precision=38, scale=2), WIDE, WIDE),
+        (logical("bytes", "decimal", precision=50), Decimal("1" * 45), "1" * 45),
+        (logical("string", "uuid"), UUID(int=5), str(UUID(int=5))),
+        (logical("int", "date"), 1, date(1970, 1, 2)),
+        (logical("int", "time-millis"), 1, time(0, 0, 0, 1000)),
+        (logical("long", "timestamp-millis"), -1000, datetime(1969, 12, 31, 23, 59, 59, 0, UTC)),
+        (logical("long", "local-timestamp-micros"), 1, datetime(1970, 1, 1, 0, 0, 0, 1)),
+        (logical("long", "timestamp-nanos"), 1000, datetime(1970, 1, 1, 0, 0, 0, 1, UTC)),
+        ({"type": "map", "values": "int"}, {"a": 1}, [{"key": "a", "value": 1}]),
+        (record("r", a=["int", "string"]), {"a": 1}, {"a": "1"}),
+        (record("r", a=record("s", x="int"), b="s"), *[{"a": {"x": 1}, "b": {"x": 2}}] * 2),
+        (record("r", a=["null", "r"]), {"a": {"a": None}}, {"a": '{"a": null}'}),
+    ],
+)
+def test_an_avro_value_is_kept_alone_and_nested(kind, written, value):
+    assert read(avro(["null", kind], [None, written]), "a.avro")["v"].to_list() == [None, value]
+    nested = {"type": "array", "items": ["null", record("outer", x=["null", kind])]}
+    rows = read(avro(nested, [[], [None, {"x": None}, {"x": written}]]), "a.avro")
+    assert rows["v"].to_list() == [[], [None, {"x": None}, {"x": value}]]
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])
+def test_avro_is_read_to_its_end_and_damage_is_refused(codec, monkeypatch):
+    monkeypatch.setattr("tabsdatak._files.avro._BATCH_ROWS", 70)
+    whole = avro("long", range(300), sync_interval=200, codec=codec)
     assert read(whole, "a.avro")["v"].to_list() == list(range(300))
-    assert read(avro("long", []), "a.avro").schema == {"v": pl.Int64}
+    assert read(whole, "a.avro", n_rows=2).height == 2
+    assert read(avro("long", [], codec=codec), "a.avro").schema == {"v": pl.Int64}
     first_block = whole.index(whole[-16:]) + 16
-    for end in (first_block + 1, whole.rindex(whole[-16:], 0, -16) + 17, -20, -1):
+    for end in (0, 9, first_block + 1, whole.rindex(whole[-16:], 0, -16) + 17, -20, -1):
         refusal(whole[:end], "a.avro")
-    assert "maps and unions" in refusal(avro(["int", "string"], [1]), "a.avro")
+    assert "cannot be read as AVRO" in refusal(whole[:-30] + whole[-20:], "a.avro")
 
 
 @pytest.mark.parametrize(

@@ -157,6 +157,12 @@ def test_an_ambiguous_value_is_never_guessed(texts, separator, option, readings,
     assert [read(contents, **{option: way})["v"][-1] for way in (False, True)] == readings
 
 
+def test_a_point_between_tabs_is_reported_and_beside_dotted_dates_refused(capsys):
+    assert read("a\tb\nx\t1.234\n").rows() == [("x", 1.234)]
+    assert "the points in column 'b' were read as decimal points" in capsys.readouterr().out
+    assert "decimal_comma" in refusal("a\tb\n31.01.2024\t1.234\n")
+
+
 def test_one_column_settles_another_unless_a_third_disagrees():
     rows = read("a;b;c;d\n31/01/2024;01/02/2024;1,5;1.234\n").rows()
     assert rows == [(DAY, date(2024, 2, 1), 1.5, 1234)]

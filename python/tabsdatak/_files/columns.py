@@ -16,7 +16,8 @@ import polars as pl
 from tabsdatak._columns import column
 from tabsdatak._errors import shown
 from tabsdatak._files.moments import Moments, Times, has_short_year, is_date
-from tabsdatak._files.numbers import Numbers
+from tabsdatak._files.near_misses import explain_text
+from tabsdatak._files.numbers import Numbers, is_number_like
 from tabsdatak._files.source import LINE, Source
 from tabsdatak._files.spellings import (
     NULL_MARKERS,
@@ -24,17 +25,14 @@ from tabsdatak._files.spellings import (
     Booleans,
     Either,
     Empty,
+    Shielded,
     Spelling,
     Text,
     Vague,
 )
 
 _WITNESSES_AT_ONCE = 64
-_NUMBER_LIKE = re.compile(
-    r"[-+\u2212(]?(?:[.,]?\d[-+\d\s.,'\u2019eE)]*|nan|inf|infinity)", re.IGNORECASE
-)
-_AMOUNT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[$€£¥]?[\d.,]+ ?(?:[$€£¥%]|[A-Z]{3}|k?g|[ckm]?m)")
-_CODE = re.compile(r"\+?0\d|\+\d")
+_DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.")
 
 
 @dataclass
@@ -85,17 +83,21 @@ class Columns:
             if isinstance(each.spelling, Either):
                 raise self._ambiguous(each, each.spelling)
             if each.spelling == Text() and self._asked(each) is None:
-                self._explain_text(each)
+                explain_text(self._source, each.name, each.witnesses, each.is_text)
             elif isinstance(each.spelling, Moments) and any(map(has_short_year, each.witnesses)):
                 text = f"the two-digit years of column {each.name!r} were read as 1969 to 2068"
                 self._source.warn(None, text)
-            elif self._may_be_lists(each):
-                text = f"the commas in column {each.name!r} were read as decimal commas"
-                self._source.warn(None, f"{text}; {self._source.as_text(each.name)} keeps them")
+            elif isinstance(each.spelling, Numbers) and self._options.decimal_comma is None:
+                self._report_mark(each, each.spelling)
 
-    def _may_be_lists(self, each: Column) -> bool:
-        has_commas = isinstance(each.spelling, Numbers) and each.spelling.comma is True
-        return has_commas and self._separator == "," and self._options.decimal_comma is None
+    def _report_mark(self, each: Column, spelling: Numbers) -> None:
+        if self._separator == "," and spelling.comma:  # they may be lists
+            text = f"the commas in column {each.name!r} were read as decimal commas"
+            self._source.warn(None, f"{text}; {self._source.as_text(each.name)} keeps them")
+        elif self._separator != "," and isinstance(each.own, Either) and not self._marks():
+            text = f"the points in column {each.name!r} were read as decimal points"
+            fix = self._source.setting("decimal_comma", True)
+            self._source.warn(None, f"{text}; if they mark thousands, set {fix}")
 
     def _without_null_values(self, batch: pl.DataFrame) -> pl.DataFrame:
         given = self._options.null_values
@@ -185,8 +187,8 @@ class Columns:
             return Times() if Times().reads(texts) else None
         if each.is_text:
             return None
-        if not _NUMBER_LIKE.fullmatch(first):
-            return Booleans() if Booleans().reads(texts) else None
+        if not is_number_like(first):
+            return next((way for way in (Booleans(), Shielded()) if way.reads(texts)), None)
         if not texts.str.contains("[.,]").any():  # "123 456 789" may be a telephone's number
             return Numbers.fitting(texts, None)
         return _ordered(partial(Numbers.fitting, texts), self._decimal_comma(each))
@@ -226,7 +228,7 @@ class Columns:
         """Lets columns that show the order of day and month, or the decimal mark, speak for all."""
         chosen = [each.own for each in self._columns]
         orders = {each.day_first for each in chosen if isinstance(each, Moments)} - {None}
-        marks = {each.comma for each in chosen if isinstance(each, Numbers)} - {None}
+        marks = self._marks()
         for each in self._columns:
             each.spelling = own = each.own
             if not isinstance(own, Either):
@@ -237,11 +239,19 @@ class Columns:
             elif len(shown_here) == 1:
                 each.spelling = own.second if True in shown_here else own.first
 
+    def _marks(self) -> set[bool | None]:
+        """The decimal marks that columns have shown by their own values."""
+        return {c.own.comma for c in self._columns if isinstance(c.own, Numbers)} - {None}
+
     def _reads_as_point(self, each: Column, marks: set[bool | None]) -> bool:
-        """1.234 is what it seems, except among semicolons or beside decimal commas."""
+        """1.234 is what it seems, except among semicolons, decimal commas or dotted dates."""
         if any("," in text for text in each.witnesses):
             return False
-        return self._separator == "," or (self._separator != ";" and True not in marks)
+        has_dotted_dates = any(
+            isinstance(c.own, Moments) and _DOTTED_DATE.match(c.own.example) for c in self._columns
+        )
+        is_continental = self._separator == ";" or True in marks or has_dotted_dates
+        return self._separator == "," or not is_continental
 
     def _ambiguous(self, each: Column, either: Either) -> Exception:
         texts = self._tidy(each, pl.Series(list(each.witnesses)))
@@ -257,28 +267,6 @@ class Columns:
             f"Set {self._source.setting(option, False)} for the first, or "
             f"{self._source.setting(option, True)} for the second.",
         )
-
-    def _explain_text(self, each: Column) -> None:
-        """Says why a column that is mostly numbers or dates is text, where that is not obvious."""
-        texts = [text.strip(PADDING) for text in each.witnesses]
-        if any(map(_CODE.match, filter(str.isdecimal, (text.lstrip("+") for text in texts)))):
-            return
-        likely = [
-            is_date(text) or (not each.is_text and bool(_NUMBER_LIKE.fullmatch(text)))
-            for text in texts
-        ]
-        if not each.is_text and all(map(_AMOUNT.fullmatch, texts)):
-            culprit = 0
-        elif 2 * sum(likely) >= len(texts) and not all(likely):
-            culprit = likely.index(False)
-        elif self._options.try_parse_dates and all(map(is_date, texts)):
-            text = f"column {each.name!r} was read as text: its dates are impossible or disagree"
-            self._source.warn(None, text)
-            return
-        else:
-            return
-        text, line = list(each.witnesses.items())[culprit]
-        self._source.warn(line, f"column {each.name!r} was read as text because of {shown(text)}")
 
 
 def _ordered(fit: Callable[[bool | None], Spelling | None], answer: bool | None) -> Spelling | None:

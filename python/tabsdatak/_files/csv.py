@@ -2,11 +2,12 @@
 
 Polars is quick, but fills a short row with nulls and is misled by a stray quote. So it gets only
 blocks that are proved regular: by a pattern if there are quotes, and otherwise by finding that the
-cells and their separators add up to the block's bytes. Any other block is split in Python, so an
-odd line slows down only its own block.
+cells and their separators add up to the block's bytes. Any other block is cut into pieces, and
+those that are not regular are split in Python. So an odd line slows down only its own piece.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -16,7 +17,7 @@ import polars as pl
 from tabsdatak._columns import column
 from tabsdatak._files.csv_layout import Layout, bad_quote, sniff
 from tabsdatak._files.csv_records import BadQuote, OpenQuote
-from tabsdatak._files.grid import RAGGED, Grid, blank_batch, load_nothing
+from tabsdatak._files.grid import RAGGED, Grid, blank_batch, load_nothing, warn_of_padding
 from tabsdatak._files.header import Row
 from tabsdatak._files.source import LINE, Source, line_numbers
 from tabsdatak._files.table import Table
@@ -25,6 +26,7 @@ from tabsdatak.api._bases import Loaded
 
 # A quoted field that is still open after this much has lost its closing quote.
 _LONGEST_FIELD = 64 << 20
+_PIECE_BYTES = 1 << 20
 # Past this many columns, the pattern for a row takes longer to build than it saves.
 _WIDEST_PATTERN = 2000
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
@@ -48,9 +50,15 @@ class _Splitter:
     def batches(self) -> Iterator[pl.DataFrame]:
         line, unfinished = self.layout.header.start, ""
         fault: BadQuote | None = None
-        for block in self._body():
+        body = self._body()
+        pieces: deque[bytes] = deque()
+        while block := pieces.popleft() if pieces else next(body, b""):
             if not unfinished and (regular := self._split_regular(block, line)) is not None:
                 batch, line = regular
+            # An open field is gone through again with each piece, which must not be much smaller.
+            elif len(unfinished) < _PIECE_BYTES and len(smaller := list(_cut(block))) > 1:
+                pieces.extendleft(reversed(smaller))
+                continue
             else:
                 text, rows = unfinished + block.decode(), []
                 try:
@@ -121,11 +129,15 @@ class _Splitter:
         is_padded = pl.all().min() < "!"
         for pad in pads:
             is_padded |= pl.all().str.ends_with(pad).any()
-        return cells.with_columns(
-            column(each.name).str.strip_chars("".join(pads)).replace("", None)
-            for each in cells.select(is_padded)
-            if each[0]
+        padded = [each.name for each in cells.select(is_padded) if each[0]]
+        if not padded:
+            return cells
+        stripped = cells.with_columns(
+            column(name).str.strip_chars("".join(pads)).replace("", None) for name in padded
         )
+        if not stripped[padded].equals(cells[padded]):
+            warn_of_padding(self.source)
+        return stripped
 
     def _polars(self, block: bytes, quote: str | None) -> pl.DataFrame | None:
         separator, names = self.layout.dialect.separator, self.layout.header.names
@@ -149,7 +161,7 @@ class _Splitter:
         separator, quote = (
             rf"\x{ord(each):02x}" for each in (dialect.separator, dialect.quote or "")
         )
-        inner, edge = rf"[^{separator}{quote}\r\n]", rf"[^{separator}{quote}\r\n \t]"
+        inner, edge = (rf"[^{separator}{quote}\r\n{pads}]" for pads in ("", dialect.padding))
         quoted = f"(?:{quote}[^{quote}{never_quoted}]*{quote})+"
         field = f"(?:{quoted}|{edge}(?:{inner}*{edge})?)?"
         others = len(self.layout.header.names) - 1
@@ -163,7 +175,7 @@ class _Splitter:
             default=width,
         )
         table = []
-        for line, cells, _ in rows:
+        for line, cells, *_ in rows:
             if len(cells) == width:
                 table.append((*cells, line, None))
                 continue
@@ -175,6 +187,8 @@ class _Splitter:
             table.append((*padded, line, len(cells) if is_ragged else None))
         schema = blank_batch(header).schema
         batch = pl.DataFrame(list(zip(*table, strict=True)), schema=schema, orient="col")
+        if any(row.was_padded for row in rows):
+            warn_of_padding(self.source)
         if any(row.end > row.line + 1 for row in rows):
             self._warn_of_swallowed_rows(batch)
         return batch
@@ -194,9 +208,20 @@ class _Splitter:
     def _with_nulls(self, batch: pl.DataFrame) -> pl.DataFrame:
         if not self.source.options.empty_string_is_null:
             return batch.with_columns(pl.col(pl.String).fill_null(""))
-        if self.layout.quotes_all:
+        # In the only column, a null would be taken for an empty line.
+        if self.layout.quotes_all and len(self.layout.header.names) > 1:
             return batch.with_columns(pl.when(pl.col(pl.String) != "").then(pl.col(pl.String)))
         return batch
+
+
+def _cut(block: bytes) -> Iterator[bytes]:
+    """Pieces of whole lines."""
+    start = 0
+    while start < len(block):
+        line = _LINE.match(block, start + _PIECE_BYTES)
+        end = line.end() if line else len(block)
+        yield block[start:end]
+        start = end
 
 
 def _count(pattern: str) -> pl.Expr:

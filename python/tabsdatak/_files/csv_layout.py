@@ -87,7 +87,8 @@ def _head(source: Source) -> tuple[str, int]:
 
 
 def _dialect(source: Source, separator: str) -> Dialect:
-    return Dialect(separator, source.options.quote_char, source.options.comment_prefix)
+    options = source.options
+    return Dialect(separator, options.quote_char, options.comment_prefix, options.strip_spaces)
 
 
 def _sample(

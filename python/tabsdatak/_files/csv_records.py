@@ -35,16 +35,17 @@ class Dialect:
     separator: str
     quote: str | None
     comment_prefix: str | None
+    strips: bool
 
     @cached_property
     def padding(self) -> str:
-        return " \t".replace(self.separator, "")
+        return " \t".replace(self.separator, "") if self.strips else ""
 
     @cached_property
     def _field(self) -> re.Pattern[str]:
         """A quoted or a bare field, and what ends it."""
-        pad, quote = f"[{self.padding}]*+", re.escape(self.quote or "")
-        separator = re.escape(self.separator)
+        pad = f"[{self.padding}]*+" if self.strips else ""
+        separator, quote = re.escape(self.separator), re.escape(self.quote or "")
         quoted = f"{quote}((?:[^{quote}]++|{quote}{quote})*+){quote}"
         return re.compile(
             rf"{pad}(?:{quoted}{pad}|([^{separator}\r\n]*+))({separator}|\r\n?|\n|\Z)"
@@ -58,18 +59,22 @@ class Dialect:
             if self.comment_prefix and content.startswith(self.comment_prefix):
                 pass
             elif self.quote and self.quote in content:
-                cells, end = self._fields(text, offset, line, self.quote)
+                cells, end, was_padded = self._fields(text, offset, line, self.quote)
                 if end > match.end():
                     lines = count_lines(text[offset:end].rstrip("\r\n")) + 1
-                yield Row(line, cells, line + lines)
+                yield Row(line, cells, line + lines, was_padded)
             else:
                 cells = [cell.strip(self.padding) or None for cell in content.split(self.separator)]
-                yield Row(line, cells, line + 1)
+                kept = sum(map(len, filter(None, cells)))
+                yield Row(line, cells, line + 1, 0 < kept <= len(content) - len(cells))
             offset, line = end, line + lines
 
-    def _fields(self, text: str, start: int, line: int, quote: str) -> tuple[list[str | None], int]:
+    def _fields(
+        self, text: str, start: int, line: int, quote: str
+    ) -> tuple[list[str | None], int, bool]:
+        """The cells, where they end, and whether a bare one was padded."""
         cells: list[str | None] = []
-        offset = start
+        offset, was_padded = start, False
         while match := self._field.match(text, offset):
             quoted, bare, ending = match.groups()
             if quoted is not None:
@@ -84,7 +89,8 @@ class Dialect:
                         raise BadQuote(here)
                     raise OpenQuote(here, start, line)
                 cells.append(bare or None)
+                was_padded |= len(bare) < match.end(2) - offset
             offset = match.end()
             if ending != self.separator:
                 break
-        return cells, offset
+        return cells, offset, was_padded

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
-from tabsdatak._errors import CodedError, shown
+from tabsdatak._errors import shown
 from tabsdatak._files.columns import Column
-from tabsdatak._files.grid import RAGGED, Grid, load_nothing
+from tabsdatak._files.grid import RAGGED, Grid, load_nothing, warn_of_padding
 from tabsdatak._files.header import SAMPLE_ROWS, Row, read_header
 from tabsdatak._files.source import Source, line_numbers
 from tabsdatak._files.spellings import PADDING
@@ -37,9 +37,7 @@ def load(source: Source, table: Table) -> Loaded:
         import fastexcel
         import pyarrow  # noqa: F401 (only with it does fastexcel tell an error from an empty cell)
     except ImportError as error:
-        cause = f"reading {source.name} needs {error.name}, which the function's environment lacks"
-        fix = "Add fastexcel and pyarrow to its requirements."
-        raise CodedError("ENVIRONMENT", cause, fix) from None
+        raise source.lacks(error, "fastexcel and pyarrow") from None
     try:
         book = fastexcel.read_excel(source.path.read_bytes())
         source.sheet = _sheet_name(source, book)
@@ -85,7 +83,7 @@ def _sheet(
 
 def _load_sheet(source: Source, table: Table, book: "ExcelReader", name: str) -> Loaded:
     views = [
-        _texts(_sheet(book, name, "string")),
+        _stripped(source, _texts(_sheet(book, name, "string"))),
         *(_sheet(book, name, dtype).to_polars() for dtype in ("float", "boolean", "duration")),
     ]
     if views[0].is_empty():
@@ -130,6 +128,15 @@ def _texts(sheet: "ExcelSheet") -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def _stripped(source: Source, texts: pl.DataFrame) -> pl.DataFrame:
+    if not source.options.strip_spaces:
+        return texts
+    stripped = texts.select(pl.all().str.strip_chars(PADDING))
+    if not stripped.equals(texts):
+        warn_of_padding(source)
+    return stripped
+
+
 def _cells(
     texts: pl.Series, numbers: pl.Series, flags: pl.Series, spans: pl.Series
 ) -> pl.DataFrame:
@@ -145,7 +152,7 @@ def _cells(
         .then(text.str.replace("^.* ", ""))
         .when(span.is_not_null() & are_dates)
         .then(text.str.strip_suffix(" 00:00:00"))
-        .otherwise(text.str.strip_chars(PADDING).replace("", None))
+        .otherwise(text.replace("", None))
     )
     frame = pl.DataFrame({"text": texts, "number": numbers, "flag": flags, "span": spans})
     return frame.select(text=spelled, is_fraction=is_number & (number % 1 != 0), span=span)

@@ -37,6 +37,11 @@ def load_nothing(source: Source, table: Table) -> Loaded:
     return table.write(pl.LazyFrame(schema=options.schema_overrides if options.schema else None))
 
 
+def warn_of_padding(source: Source) -> None:
+    keep = source.setting("strip_spaces", False)
+    source.warn(None, f"spaces around values were removed; {keep} keeps them")
+
+
 @dataclass
 class Grid:
     source: Source
@@ -72,6 +77,12 @@ class Grid:
             column(name).fill_null("") == (cell or "")
             for name, cell in zip(names, cells, strict=False)
         ]
+        if cells:  # a joined file keeps its byte-order mark
+            is_header[0] |= (
+                column(names[0])
+                .is_in([f"\ufeff{cells[0]}", f'\ufeff"{cells[0]}"'])
+                .fill_null(False)
+            )
         spills_over = pl.col(RAGGED).fill_null(0) > len(names)
         suspects = pl.any_horizontal(is_blank[0], *is_header[:1])
         for batch in self.cells():

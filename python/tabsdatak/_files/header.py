@@ -16,6 +16,7 @@ _MOST_TITLES = 30
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _UNIT = re.compile(r"[(\[]\D+[)\]]|[$€£¥%]|USD|EUR|GBP|°[CF]|[km]?(?:g|m|s|l|W|Wh|Pa)|cm|h|min|pcs")
+_NO_UNIT = ("-", "\u2013", "#")
 
 
 class Row(NamedTuple):
@@ -23,6 +24,7 @@ class Row(NamedTuple):
     cells: Sequence[str | None]
     # The line after its last.
     end: int
+    was_padded: bool = False
 
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
@@ -133,10 +135,10 @@ def _column_kind(rows: Sequence[Row], position: int) -> str | None:
 
 
 def _holds_units(row: Row, *below: Row) -> bool:
-    return all(
+    units = {n: cell for n, cell in enumerate(row.cells) if cell and cell not in _NO_UNIT}
+    return bool(units) and all(
         _UNIT.fullmatch(cell) and _column_kind(below, position) == "number"
-        for position, cell in enumerate(row.cells)
-        if cell
+        for position, cell in units.items()
     )
 
 
@@ -161,7 +163,7 @@ def _names(source: Source, cells: Sequence[str | None]) -> tuple[list[str], set[
     if len(given) > len(cells):
         cause = f"there are {len(cells)} columns, and format_cfg names {len(given)}"
         raise source.bad(None, cause, "Correct `new_columns` or `schema`.")
-    spelled = [*given, *((cell or "").strip() for cell in cells[len(given) :])]
+    spelled = [*given, *((cell or "").lstrip("\ufeff").strip() for cell in cells[len(given) :])]
     names: dict[str, bool] = {}
     taken = set(spelled)
     for position, text in enumerate(spelled):

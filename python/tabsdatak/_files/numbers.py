@@ -1,6 +1,7 @@
 """Numbers as people write them, and the type that holds every digit of a column of them."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache
 
@@ -16,6 +17,9 @@ _SCIENTIFIC_DIGITS = 19
 _NOT_FINITE = r"-?(?i:nan|inf|infinity)"
 _SHORT = whole(r"-?\d(?:\.\d{1,14})?[eE][-+]?\d\d?|-?\d{1,9}\.\d{1,6}0*")
 _INTEGER = whole(r"-?\d+")
+_NUMBER_LIKE = re.compile(
+    r"[-+\u2212(]?(?:[.,]?\d[-+\d\s.,'\u2019eE)]*|nan|inf|infinity)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,14 @@ class Numbers(Spelling):
     dtype: pl.DataType
     # The user has named the type. So `007` and `+7` are 7, and a float may round.
     asked: bool = False
+    # Whether the values seen are short, as prices are. It only picks the quicker of two proofs.
+    short: bool = field(default=False, compare=False)
 
     @classmethod
     def fitting(cls, texts: pl.Series, comma: bool | None) -> "Numbers | None":
         numbers = _canonical(texts, comma, asked=False)
         dtype = None if numbers.has_nulls() else Extent.of(numbers).dtype()
-        return None if dtype is None else cls(comma, dtype)
+        return None if dtype is None else cls(comma, dtype, short=_longest(texts) <= _FLOAT_DIGITS)
 
     def read(self, texts: pl.Series) -> pl.Series:
         numbers = _canonical(texts, self.comma, self.asked)
@@ -94,10 +100,21 @@ class Numbers(Spelling):
             # What sorts before "1" starts with a sign or a zero.
             plain = (text >= "1") | (text == "0")
             return pl.when(plain).then(text.cast(self.dtype, strict=False))
-        if self.dtype == pl.Float64 and self.comma is False:
-            value = text.cast(pl.Float64, strict=False)
-            return pl.when(value.cast(pl.String) == text).then(value)
-        return pl.lit(None, self.dtype)
+        if self.dtype != pl.Float64 or self.comma is None:
+            return pl.lit(None, self.dtype)
+        if self.short or self.comma:
+            mark = "," if self.comma else r"\."
+            is_plain = text.str.contains(whole(rf"-?(?:0|[1-9]\d*)(?:{mark}\d+)?"))
+            is_exact = is_plain & (text.str.len_bytes() <= _FLOAT_DIGITS)
+            number = text.str.replace(",", ".", literal=True) if self.comma else text
+            return pl.when(is_exact).then(number.cast(pl.Float64, strict=False))
+        value = text.cast(pl.Float64, strict=False)
+        return pl.when(value.cast(pl.String) == text).then(value)
+
+
+def is_number_like(text: str) -> bool:
+    """A quick test that every number passes."""
+    return bool(_NUMBER_LIKE.fullmatch(text))
 
 
 @cache

@@ -55,6 +55,7 @@ class Options:
     infer_schema: bool = True
     null_values: str | Sequence[str] | Mapping[str, str] | None = None
     empty_string_is_null: bool = True
+    strip_spaces: bool = True
     try_parse_dates: bool = True
     decimal_comma: bool | None = None
     day_first: bool | None = None
@@ -158,6 +159,7 @@ _GRID = {
     "infer_schema": _FLAG,
     "null_values": _Rule("text, a list of texts, or a dict of a text per column", _is_null_values),
     "decimal_comma": _FLAG,
+    "strip_spaces": _FLAG,
 }
 _CSV = {
     "separator": _Rule("one ASCII character", _is_character),

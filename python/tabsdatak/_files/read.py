@@ -1,13 +1,12 @@
 """Turns a fetched file, of any format, into a Parquet file and a frame that scans it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from io import BytesIO
 from pathlib import Path
 
 import polars as pl
 
 from tabsdatak._columns import column
-from tabsdatak._files import csv, excel, json
+from tabsdatak._files import avro, csv, excel, json
 from tabsdatak._files.options import Options, format_of
 from tabsdatak._files.source import Source, window, without_blank_end
 from tabsdatak._files.table import Table
@@ -21,7 +20,6 @@ _SIGNATURES = {
     b"PK\x03\x04": "EXCEL",
     b"\xd0\xcf\x11\xe0": "EXCEL",
 }
-_AVRO_SYNC_BYTES = 16
 
 
 def read_file(
@@ -62,42 +60,25 @@ def _load_log(source: Source, table: Table) -> Loaded:
     return table.write_batches(window(lines, 0, source.options.n_rows), pl.Schema({"message": str}))
 
 
-def _load_typed(source: Source, table: Table, read: Callable[[], pl.LazyFrame]) -> Loaded:
+def _load_parquet(source: Source, table: Table) -> Loaded:
     """Writing all of it again finds any damage now, while the error can still name the file."""
     try:
-        rows = read()
+        rows = parquet.scan([str(source.path)])
         names = table.selected(rows.collect_schema().names())
         return table.write(rows.select(map(column, names)).slice(0, source.options.n_rows))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         if isinstance(error, OSError) and "os error" in str(error):  # the disk's fault
             raise
         reason = str(error).partition("\n")[0]
-        cause = f"it cannot be read as {source.format} ({reason})"
-        fix = "Write it again, or set `format` to what it is."
-        if reason.startswith("not yet implemented"):
-            fix = "Avro's maps and unions of several types cannot be read. Export it as Parquet."
-        raise source.bad(None, cause, fix) from None
-
-
-def _load_parquet(source: Source, table: Table) -> Loaded:
-    return _load_typed(source, table, lambda: parquet.scan([str(source.path)]))
-
-
-def _load_avro(source: Source, table: Table) -> Loaded:
-    data = source.path.read_bytes()
-    rows = _load_typed(source, table, lambda: pl.read_avro(BytesIO(data)).lazy())
-    # The header and each block end with the same random bytes. Polars may not miss the last ones.
-    sync = data[-_AVRO_SYNC_BYTES:]
-    if data.count(sync) < 2 and not data.endswith(b"\0" + sync):  # as the header alone does
-        raise source.bad(None, "it ends in the middle of a block", "Write or copy it again.")
-    return rows
+        cause = f"it cannot be read as PARQUET ({reason})"
+        raise source.bad(None, cause, "Write it again, or set `format` to what it is.") from None
 
 
 _READERS: dict[str, Callable[[Source, Table], Loaded]] = {
     "CSV": csv.load,
     "JSON": json.load,
     "PARQUET": _load_parquet,
-    "AVRO": _load_avro,
+    "AVRO": avro.load,
     "EXCEL": excel.load,
     "LOG": _load_log,
 }

@@ -28,6 +28,10 @@ class Source:
     def bad(self, line: int | None, cause: str, fix: str) -> CodedError:
         return CodedError("BAD_FILE", f"{self._place(line)}: {cause}", fix)
 
+    def lacks(self, error: ImportError, packages: str) -> CodedError:
+        cause = f"reading {self.name} needs {error.name}, which the function's environment lacks"
+        return CodedError("ENVIRONMENT", cause, f"Add {packages} to its requirements.")
+
     def warn(self, line: int | None, text: str, *, topic: str = "") -> None:
         """Writes to the run's log, once a topic, however often the file is gone through."""
         if (topic or text) not in self._warned:

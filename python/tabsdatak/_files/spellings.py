@@ -57,6 +57,17 @@ class Text(Spelling):
 
 
 @dataclass(frozen=True)
+class Shielded(Spelling):
+    """Text written as `="007"`, which keeps a spreadsheet from taking it for a number."""
+
+    def read(self, texts: pl.Series) -> pl.Series:
+        return pl.select(self.read_quickly(pl.lit(texts))).to_series()
+
+    def read_quickly(self, text: pl.Expr) -> pl.Expr:
+        return text.str.extract(whole('="([^"]*)"'))
+
+
+@dataclass(frozen=True)
 class Vague(Spelling):
     """Text so far, but a single telling value would give the column a type."""
 

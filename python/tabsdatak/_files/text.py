@@ -15,7 +15,8 @@ from tabsdatak._errors import CodedError, shown
 from tabsdatak._files.options import LOSSY
 from tabsdatak._files.source import Source
 
-BLOCK_BYTES = 4 << 20
+# Each block costs some milliseconds of calls into Polars, whatever its size.
+BLOCK_BYTES = 16 << 20
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",

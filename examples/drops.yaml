@@ -1,0 +1,6 @@
+# The connection for drops.py. Put in a folder of the server's machine.
+kind: connectionDef
+apiVersion: '1.0'
+type: tabsdatak.conn.localfile:LocalFileSrcConn
+spec:
+  base_path: /srv/drops
