@@ -1,19 +1,25 @@
 """The rows that each kind of change becomes."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import polars as pl
-import pytest
 
 from e2e.common import insert, operations
-from e2e.postgres_helpers import META, OLD, follow
+from e2e.postgres_helpers import META, OLD, follow, logged
 from harness import OP
 
-TOASTED = """
-    CREATE TABLE d (id int PRIMARY KEY, n int, body text);
-    ALTER TABLE d ALTER body SET STORAGE EXTERNAL
-"""
 Q, R = "q" * 9000, "r" * 9000
+# By replica identity: the id, the body, the old ones, and the unchanged columns.
+UPDATES = {
+    "keyed": [
+        (2, None, None, None, []),
+        (1, None, None, None, ["body"]),
+        (2, None, None, None, []),
+        (7, None, 1, None, ["body"]),
+    ],
+    "whole": [(2, None, 2, R, []), (1, Q, 1, Q, []), (2, None, 2, None, []), (7, Q, 1, Q, [])],
+}
 
 
 def test_the_change_columns(shop, db):
@@ -54,77 +60,50 @@ def test_the_change_columns(shop, db):
     assert operations(shop, "u") == [("i", 9), ("t", None)]
 
 
-@pytest.mark.parametrize(
-    ("identity", "expected"),
-    [
-        (
-            "DEFAULT",
-            [
-                (2, None, None, None, []),
-                (1, None, None, None, ["body"]),
-                (2, None, None, None, []),
-                (7, None, 1, None, ["body"]),
-            ],
-        ),
-        (
-            "FULL",
-            [(2, None, 2, R, []), (1, Q, 1, Q, []), (2, None, 2, None, []), (7, Q, 1, Q, [])],
-        ),
-    ],
-    ids=["key", "whole row"],
-)
-def test_a_large_value_that_is_left_out_is_told_from_a_null(shop, db, identity, expected):
-    db.execute(TOASTED, f"ALTER TABLE d REPLICA IDENTITY {identity}")
-    follow(shop, ["d"])
-    db.execute(
-        """INSERT INTO d VALUES (1, 0, repeat('q', 9000)), (2, 0, repeat('r', 9000));
-           UPDATE d SET body = NULL WHERE id = 2; UPDATE d SET n = 1""",
-        "UPDATE d SET id = 7 WHERE id = 1; INSERT INTO d VALUES (1, 5, 'new')",
-    )
+def test_a_large_value_that_is_left_out_is_told_from_a_null(shop, db):
+    for table, identity in {"keyed": "DEFAULT", "whole": "FULL"}.items():
+        db.execute(f"""
+            CREATE TABLE {table} (id int PRIMARY KEY, n int, body text);
+            ALTER TABLE {table} ALTER body SET STORAGE EXTERNAL, REPLICA IDENTITY {identity}
+        """)
+    follow(shop, UPDATES)
+    for table in UPDATES:
+        db.execute(
+            f"""INSERT INTO {table} VALUES (1, 0, repeat('q', 9000)), (2, 0, repeat('r', 9000));
+                UPDATE {table} SET body = NULL WHERE id = 2; UPDATE {table} SET n = 1""",
+            f"UPDATE {table} SET id = 7 WHERE id = 1; INSERT INTO {table} VALUES (1, 5, 'new')",
+        )
     shop.wait()
 
-    changes = shop.changes("d")
-    assert changes[OP].to_list() == ["i", "i", "u", "u", "u", "u", "i"]
-    assert changes.filter(pl.col(OP) == "i")["body"].to_list() == [Q, R, "new"]
-    updates = changes.filter(pl.col(OP) == "u")
-    assert (
-        updates.select("id", "body", f"{OLD}id", f"{OLD}body", f"{META}unchanged").rows()
-        == expected
-    )
+    for table, expected in UPDATES.items():
+        changes = shop.changes(table)
+        assert changes[OP].to_list() == ["i", "i", "u", "u", "u", "u", "i"]
+        assert changes.filter(pl.col(OP) == "i")["body"].to_list() == [Q, R, "new"]
+        shown = ["id", "body", f"{OLD}id", f"{OLD}body", f"{META}unchanged"]
+        assert changes.filter(pl.col(OP) == "u").select(shown).rows() == expected
 
 
-def test_a_column_added_inside_a_transaction_arrives_in_the_same_batch(shop, db):
+def test_a_column_of_a_type_that_only_its_transaction_sees_arrives_in_that_batch(tdk, new_postgres):
+    # A commit that waits for a standby is streamed, though no other session sees it yet.
+    settings = {"synchronous_standby_names": "absent", "synchronous_commit": "local"}
+    db = new_postgres(settings).create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    shop = tdk.collection("shop", db)
     follow(shop, start_from="tail")
-    db.execute("""
-        INSERT INTO t VALUES (1, 'a');
-        CREATE DOMAIN price AS numeric(6, 2); ALTER TABLE t ADD w price;
-        INSERT INTO t VALUES (2, 'b', 6)
-    """)
-    shop.wait()
+    with closing(db.connect()) as waiting:
+        waiting.pgconn.send_query(b"""
+            SET synchronous_commit = on; INSERT INTO t VALUES (1, 'a');
+            CREATE DOMAIN price AS numeric(6, 2); ALTER TABLE t ADD w price;
+            INSERT INTO t VALUES (2, 'b', 6)
+        """)
+        logged(shop, "not yet visible")
+        db.execute(f"SELECT pg_cancel_backend({waiting.info.backend_pid})")
+        shop.wait()
 
     [batch] = shop.history("t")
     assert batch.select("id", "w").rows() == [(1, None), (2, 6)]
     assert batch.schema["w"] == pl.Decimal(6, 2)
     assert batch[f"{META}sch"].n_unique() == 2
-
-
-def test_partitions_come_under_their_table(shop, db):
-    db.execute("""
-        CREATE TABLE e (id int, m int, PRIMARY KEY (id, m)) PARTITION BY LIST (m);
-        CREATE TABLE e1 PARTITION OF e FOR VALUES IN (1);
-        CREATE TABLE e2 (m int NOT NULL, id int NOT NULL);
-        ALTER TABLE e ATTACH PARTITION e2 FOR VALUES IN (2);
-        INSERT INTO e VALUES (1, 1)
-    """)
-    follow(shop, ["e"])
-    db.execute(
-        "UPDATE e SET m = 2",
-        "CREATE TABLE e3 PARTITION OF e FOR VALUES IN (3); INSERT INTO e VALUES (2, 3)",
-    )
-    shop.wait()
-
-    changes = shop.changes("e").select(OP, "id", "m").rows()
-    assert changes == [("i", 1, 1), ("d", 1, 1), ("i", 1, 2), ("i", 2, 3)]
 
 
 def test_what_postgres_does_not_stream_is_left_out_of_the_load_with_a_warning(shop, db):

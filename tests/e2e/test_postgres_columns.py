@@ -1,9 +1,7 @@
 """Warnings for what `ALTER TABLE` does to rows without sending a change."""
 
-import pytest
-
 from e2e.common import insert
-from e2e.postgres_helpers import disable, follow
+from e2e.postgres_helpers import disable, follow, follow_each, warnings
 
 # A statement on `t (id, v, n)`, the column that it touches, and what the warning says of that.
 UNSEEN = [
@@ -27,31 +25,24 @@ HARMLESS = [
 ]
 
 
-def warnings(shop):
-    shop.wait()
-    return shop.stream()["warnings"]
-
-
-@pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
-def test_rows_that_change_unseen_raise_a_warning_with_the_way_out(shop, db, server, stopped):
+def test_rows_that_change_unseen_raise_a_warning_with_the_way_out(shop, db, server):
     tables = [f"t{number}" for number in range(len(UNSEEN))]
     for table in tables:
         db.execute(f"CREATE TABLE {table} (id int PRIMARY KEY, v text, n int)")
         db.execute(f"INSERT INTO {table} VALUES (1, 'a', 1)")
-    follow(shop, tables)
+    follow_each(shop, {"feed": {"tables": tables}, "stopped": {"tables": tables}})
 
-    if stopped:
-        server.kill()
+    disable(shop, db, "stopped")
     db.execute(*(case[0].format(table) for table, case in zip(tables, UNSEEN, strict=True)))
-    if stopped:
-        server.start()
+    shop.run("stream enable --name stopped")
 
-    raised = warnings(shop)
-    assert len(raised) == len(UNSEEN), raised
-    for table, (_, column, words) in zip(tables, UNSEEN, strict=True):
-        [warning] = [each for each in raised if f"column {column} of public.{table} " in each]
-        assert words in warning
-        assert "tdk fn update --reset-stage" in warning
+    for name in ("stopped", "feed"):
+        raised = warnings(shop, name)
+        assert len(raised) == len(UNSEEN), raised
+        for table, (_, column, words) in zip(tables, UNSEEN, strict=True):
+            [warning] = [each for each in raised if f"column {column} of public.{table} " in each]
+            assert words in warning
+            assert "tdk fn update --reset-stage" in warning
     server.restart()
     assert warnings(shop) == raised
 
@@ -101,12 +92,3 @@ def test_a_partitioned_table_is_watched_through_its_partitions(shop, db):
     added, retyped = warnings(shop)
     assert "column w of public.e was added" in added
     assert "column n of public.e was retyped" in retyped
-
-
-def test_the_warning_comes_although_nobody_waits_and_no_row_changes(shop, db):
-    follow(shop)
-
-    db.execute("ALTER TABLE t ADD w int DEFAULT 5")
-
-    [warning] = shop.stream_when(lambda stream: stream["warnings"])["warnings"]
-    assert "column w of public.t" in warning

@@ -11,12 +11,21 @@ from harness import Postgres
 pytestmark = pytest.mark.server(**NO_RETRIES)
 
 HBA = """
-host      all md5      127.0.0.1/32 md5
-host      all clear    127.0.0.1/32 password
+hostssl   all md5      127.0.0.1/32 md5
+hostnossl all clear    127.0.0.1/32 password
 hostnossl all plain    127.0.0.1/32 scram-sha-256
 hostssl   all holder   127.0.0.1/32 cert
 hostssl   all postgres 127.0.0.1/32 scram-sha-256
 """
+# The user and the URI's query. `HBA` lets each in only with the encryption that is expected.
+LOGINS = [
+    ("postgres", "sslmode=allow"),
+    ("plain", "sslmode=prefer"),
+    ("md5", "sslmode=require"),
+    ("clear", "sslmode=disable"),
+    ("holder", "sslmode=verify-ca&sslrootcert={root}&sslcert={holder}&sslkey={key}"),
+    ("postgres", "host={socket}"),
+]
 
 
 def self_signed(folder, name):
@@ -69,40 +78,24 @@ def uri(db, files, host, query):
     return f"postgres://{host}:{db.cluster.port}/{db.name}?{query.format(**files)}"
 
 
-@pytest.mark.parametrize(
-    ("user", "query", "encrypted"),
-    [
-        ("postgres", "sslmode=verify-full&sslrootcert={root}&channel_binding=require", True),
-        ("postgres", "sslmode=allow", True),
-        ("plain", "sslmode=prefer", False),
-        ("md5", "sslmode=require", True),
-        ("clear", "sslmode=disable", False),
-        ("holder", "sslmode=verify-ca&sslrootcert={root}&sslcert={holder}&sslkey={key}", True),
-    ],
-)
-def test_a_stream_logs_in(tdk, secure_db, files, user, query, encrypted):
+def test_both_connections_log_in_each_way(tdk, secure_db, files):
+    db = secure_db
+    for number, (user, query) in enumerate(LOGINS):
+        login = uri(db, files | {"socket": db.cluster.folder}, "localhost", query)
+        report = tdk.collection(f"shop{number}", db, uri=login, user=user).run("connection check")
+        assert "replication connection" in report.stdout
+
+
+def test_a_stream_reads_through_tls(tdk, secure_db, files):
     db = secure_db
     insert(db, 1)
-    shop = tdk.collection("shop", db, uri=uri(db, files, "localhost", query), user=user)
+    query = "sslmode=verify-full&sslrootcert={root}&channel_binding=require"
+    shop = tdk.collection("shop", db, uri=uri(db, files, "localhost", query))
     follow(shop)
     insert(db, 2)
     shop.wait()
 
     assert batches(shop) == [[1], [2]]
-    ours = "datname = current_database() AND application_name = 'tabletide'"
-    connections = db.rows(
-        f"SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE {ours}"
-    )
-    assert connections == [(encrypted,), (encrypted,)]
-
-
-def test_a_stream_logs_in_through_a_unix_socket(tdk, db):
-    db.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
-    socket = f"postgres:///{db.name}?host={db.cluster.folder}&port={db.cluster.port}"
-    shop = tdk.collection("shop", db, uri=socket)
-    follow(shop)
-
-    assert batches(shop) == [[1]]
 
 
 def test_a_server_that_cannot_prove_itself_is_refused(tdk, secure_db, files):

@@ -3,71 +3,71 @@
 import pytest
 
 from e2e.common import NO_RETRIES, batches, insert, operations
-from e2e.postgres_helpers import SLOT, disable, failure, follow, role
+from e2e.postgres_helpers import (
+    SLOT,
+    assert_lost,
+    disable,
+    failure,
+    follow,
+    follow_each,
+    publish_each,
+    role,
+)
 from harness import until
+from tabsdatak.conn.postgres import LsnPosition
 
-CREATE_SLOT = "SELECT pg_create_logical_replication_slot('feed', 'pgoutput')"
-DROP_SLOT = "SELECT pg_drop_replication_slot('feed')"
+CREATE_SLOT = "SELECT pg_create_logical_replication_slot('{0}', 'pgoutput')"
+DROP_SLOT = "SELECT pg_drop_replication_slot('{0}')"
 END = "SELECT pg_current_wal_lsn()::text"
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text)"
+# What is done to the slot, publication and table `{0}`, and what the error says.
+LOSSES = {
+    "dropped": ([DROP_SLOT], "no longer exists"),
+    "recreated": ([DROP_SLOT, CREATE_SLOT], "past the stream's position"),
+    "advanced": (
+        ["SELECT pg_replication_slot_advance('{0}', pg_current_wal_lsn())"],
+        "past the stream's position",
+    ),
+    "unpublished": (["DROP PUBLICATION {0}"], "no longer has the table public.unpublished"),
+    "replaced": (
+        ["DROP TABLE {0}; CREATE TABLE {0} (id int PRIMARY KEY); INSERT INTO {0} VALUES (1)"],
+        "has been replaced",
+    ),
+    "left_out": (
+        ["ALTER PUBLICATION {0} DROP TABLE {0}", "ALTER PUBLICATION {0} ADD TABLE {0}"],
+        "been without",
+    ),
+}
 
 
-def ids(collection):
-    return collection.changes("t")["id"].to_list()
+def ids(collection, table="t"):
+    return collection.changes(table)["id"].to_list()
 
 
-def publish_from(collection, lsn):
-    collection.register(f"""
-        source = PostgresCdcStreamSrc(["t"], "feed", LsnPosition({lsn!r}), "reuse")
-
-        @stream_publisher(source, ["t"], low_latency=True, batch_max_secs=0.1)
-        def feed(t):
-            return concat(t)
-    """)
-
-
-def assert_lost(collection, cause):
-    error = failure(collection, "LOST_POSITION")
-    assert cause in error
-    assert "tdk fn update --reset-stage" in error
-
-
-@pytest.fixture
-def history(db, shop):
-    """A slot that holds the rows 2 and 3, and the LSNs before the rows 1 and 3."""
+def test_each_start_on_an_existing_slot(shop, db):
+    expected = {"full": [1, 2, 3, 4], "head": [2, 3, 4], "lsn": [3, 4], "tail": [4]}
+    slots = [*expected, "too_early"]
     before_1 = db.value(END)
     insert(db, 1)
-    db.execute("CREATE PUBLICATION feed FOR TABLE t", CREATE_SLOT)
+    db.execute("CREATE PUBLICATION shared FOR TABLE t", *map(CREATE_SLOT.format, slots))
     insert(db, 2)
     before_3 = db.value(END)
     insert(db, 3)
-    return before_1, before_3
 
-
-@pytest.mark.usefixtures("history")
-@pytest.mark.parametrize(
-    ("start", "expected"), [("full", [1, 2, 3, 4]), ("head", [2, 3, 4]), ("tail", [4])]
-)
-def test_a_start_on_an_existing_slot(shop, db, start, expected):
-    follow(shop, start_from=start, replication_slot_behavior="reuse")
+    starts = ["full", "head", LsnPosition(before_3), "tail", LsnPosition(before_1)]
+    reuse = {"replication_slot_behavior": "reuse", "publication_name": "shared"}
+    publish_each(
+        shop, {slot: reuse | {"start_from": at} for slot, at in zip(slots, starts, strict=True)}
+    )
+    shop.wait("tail")
+    shop.wait("full")
     insert(db, 4)
-    shop.wait()
 
-    assert ids(shop) == expected
-    assert db.slots() == ["feed"]
-
-
-def test_a_start_at_an_lsn(shop, history):
-    publish_from(shop, history[1])
-    shop.wait()
-
-    assert ids(shop) == [3]
-
-
-def test_an_lsn_that_the_slot_has_passed_is_refused(shop, history):
-    publish_from(shop, history[0])
-
-    assert f"start_from is {history[0]}" in failure(shop, "LOST_POSITION")
+    for name, rows in expected.items():
+        shop.wait(name)
+        assert ids(shop, name) == rows, name
+    assert f"start_from is {before_1}" in failure(shop, "LOST_POSITION", "too_early")
+    assert db.slots() == slots
 
 
 def test_a_tail_starts_from_now_also_after_a_reset(shop, db):
@@ -184,30 +184,21 @@ def test_wait_sees_asynchronous_commits_beside_an_open_transaction(tdk, db, may_
 
 
 @pytest.mark.server(**NO_RETRIES)
-@pytest.mark.parametrize(
-    ("statements", "cause"),
-    [
-        ([DROP_SLOT], "no longer exists"),
-        ([DROP_SLOT, CREATE_SLOT], "past the stream's position"),
-        (["SELECT pg_replication_slot_advance('feed', pg_current_wal_lsn())"], "past the stream's"),
-        (["DROP PUBLICATION feed"], "no longer has the table public.t"),
-        (["DROP TABLE t", TABLE, "INSERT INTO t VALUES (1)"], "has been replaced"),
-    ],
-    ids=["dropped", "recreated", "advanced", "publication", "table"],
-)
-def test_a_position_that_no_longer_holds_stops_the_stream(shop, db, statements, cause):
-    follow(shop)
-    disable(shop, db)
-    insert(db, 1)
-    db.execute(*statements)
+def test_a_position_that_no_longer_holds_stops_the_stream(shop, db):
+    db.execute(*(f"CREATE TABLE {name} (id int PRIMARY KEY)" for name in LOSSES))
+    follow_each(shop, {name: {"tables": [name]} for name in LOSSES})
 
-    shop.run("stream enable --name feed")
-    assert_lost(shop, cause)
-    assert batches(shop) == [[]]
+    for name, (statements, cause) in LOSSES.items():
+        disable(shop, db, name)
+        db.execute(f"INSERT INTO {name} VALUES (1)", *(each.format(name) for each in statements))
 
-    shop.run("fn update --name feed --reset-stage")
-    shop.wait()
-    assert operations(shop) == [("t", None), ("i", 1)]
+        shop.run("stream enable --name", name)
+        assert_lost(shop, cause, name)
+        assert batches(shop, name) == [[]]
+
+        shop.run("fn update --reset-stage --name", name)
+        shop.wait(name)
+        assert operations(shop, name) == [("t", None), ("i", 1)]
 
 
 @pytest.mark.server(**NO_RETRIES)
@@ -231,6 +222,6 @@ def test_a_removed_log_and_another_cluster_are_lost_positions(tdk, new_postgres)
     disable(shop, db)
     cluster.stop()
     twin = new_postgres(port=cluster.port, hba="host all all 127.0.0.1/32 trust").create_database()
-    twin.execute(TABLE, "CREATE PUBLICATION feed FOR TABLE t", CREATE_SLOT)
+    twin.execute(TABLE, "CREATE PUBLICATION feed FOR TABLE t", CREATE_SLOT.format("feed"))
     shop.run("stream enable --name feed")
     assert_lost(shop, "another Postgres cluster")

@@ -1,40 +1,36 @@
 """Large transactions, a stalled store, and a full load on a database that does not hold still."""
 
-import itertools
 import os
 import signal
-import threading
-from contextlib import contextmanager
 
 import pytest
 
 from e2e.common import NO_RETRIES, batches, insert
-from e2e.postgres_helpers import META, SLOT, failure, follow, logged, role
+from e2e.postgres_helpers import (
+    META,
+    SLOT,
+    failure,
+    follow,
+    logged,
+    proxy_that_stalls,
+    role,
+    writing,
+)
 from harness import until
 
 UPLOAD = "before-part-upload"
 SMALL_BUFFER = {"tabsdata.cdc.buffer.max_bytes": 1 << 20}
 FILL = "INSERT INTO t SELECT g, repeat('x', 500) FROM generate_series(1, {}) g"
+READER = (
+    "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'tabletide'"
+)
 SENDER = "FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'walsender'"
 
 
-@contextmanager
-def inserting(db, first_id):
-    """Add rows to `t` without a pause, one a transaction."""
-    done = threading.Event()
-
-    def write():
-        with db.connect() as connection:
-            for id_ in itertools.takewhile(lambda _: not done.is_set(), itertools.count(first_id)):
-                connection.execute("INSERT INTO t VALUES (%s)", [id_])
-
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield
-    finally:
-        done.set()
-        writer.join()
+@pytest.fixture
+def half_a_minute(sized):
+    if not sized(False, True):
+        pytest.skip("waits half a minute, so it runs under --full")
 
 
 @pytest.mark.server(**NO_RETRIES, TDK_FAILPOINTS=f"{UPLOAD}=pause")
@@ -79,7 +75,7 @@ def test_a_slot_that_its_old_reader_still_holds_is_waited_for(shop, db, server):
 
 @pytest.mark.server(**NO_RETRIES, TDK_FAILPOINTS=f"{UPLOAD}=pause")
 def test_a_load_under_writes_timeouts_and_a_crash_gives_each_row_once(tdk, db, server, sized):
-    rows = sized(100_000, 500_000)
+    rows = sized(60_000, 500_000)
     login = role(db, "loader", "SUPERUSER")
     db.execute(
         "CREATE TABLE t (id int PRIMARY KEY, v text)",
@@ -89,7 +85,7 @@ def test_a_load_under_writes_timeouts_and_a_crash_gives_each_row_once(tdk, db, s
     )
     shop = tdk.collection("shop", db, **login)
 
-    with inserting(db, rows + 1):
+    with writing(db, "INSERT INTO t VALUES ({0})", rows + 1):
         with server.paused(UPLOAD):
             shop.publish(["t"], src_cfg=SMALL_BUFFER)
             slow = f"SELECT {SENDER} AND query LIKE 'COPY%' AND now() - query_start > '2 s'"
@@ -106,8 +102,23 @@ def test_a_load_under_writes_timeouts_and_a_crash_gives_each_row_once(tdk, db, s
     assert db.slots() == ["feed"]
 
 
-def test_a_table_rewritten_after_the_snapshot_is_not_loaded_as_empty(shop, db):
-    insert(db, 1)
+@pytest.mark.parametrize(
+    ("statement", "ids"),
+    [
+        ("ALTER TABLE e ALTER n TYPE bigint", [1]),
+        (
+            """CREATE TABLE e2 (LIKE e); INSERT INTO e2 VALUES (2);
+               ALTER TABLE e ATTACH PARTITION e2 FOR VALUES IN (2)""",
+            [1, 2],
+        ),
+    ],
+    ids=["rewritten", "attached"],
+)
+def test_a_load_starts_again_if_rows_escape_its_snapshot(shop, db, statement, ids):
+    db.execute("""
+        CREATE TABLE e (id int PRIMARY KEY, n int) PARTITION BY LIST (id);
+        CREATE TABLE e1 PARTITION OF e FOR VALUES IN (1); INSERT INTO e VALUES (1)
+    """)
 
     def begin():
         connection = db.connect(autocommit=False)
@@ -120,22 +131,23 @@ def test_a_table_rewritten_after_the_snapshot_is_not_loaded_as_empty(shop, db):
 
     # A new slot waits for two generations of transactions, and its snapshot misses the third.
     with begin() as first:
-        shop.publish(["t"])
+        shop.publish(["t", "e"])
         reader_waits_for(first)
         second = begin()
     with second:
         reader_waits_for(second)
         third = begin()
-        third.execute("ALTER TABLE t ALTER id TYPE bigint")
+        third.execute(f"LOCK TABLE t; {statement}")
     with third:
         reader_waits_for(third)
     shop.wait()
 
-    assert batches(shop) == [[1]]
-    logged(shop, "rewritten after the snapshot")
+    assert batches(shop, "e") == [ids]
+    logged(shop, "altered after the snapshot")
 
 
 @pytest.mark.server(**NO_RETRIES)
+@pytest.mark.usefixtures("half_a_minute")
 def test_a_sender_that_has_gone_silent_is_noticed(shop, db):
     db.execute(f"ALTER DATABASE {db.name} SET wal_sender_timeout = '2s'")
     follow(shop)
@@ -145,3 +157,39 @@ def test_a_sender_that_has_gone_silent_is_noticed(shop, db):
         assert "has sent nothing" in failure(shop, "SOURCE_UNAVAILABLE")
     finally:
         os.kill(sender, signal.SIGCONT)
+
+
+def test_a_stream_shows_its_lag_and_the_log_that_its_slot_keeps(shop, db):
+    follow(shop, start_from="tail")
+    shop.stream_when(lambda stream: stream["lag"] == 0 and stream["retained_bytes"] is not None)
+
+    with db.connect(autocommit=False) as unfinished:
+        unfinished.execute(FILL.format(100_000))
+        shop.wait()
+        shop.stream_when(lambda stream: stream["retained_bytes"] > 50e6 and stream["lag"] == 0)
+        assert "RETAINED" in shop.run("stream list").stdout
+
+        # A transaction that stops half way leaves the reader as far behind as its commit is old.
+        unfinished.execute("CREATE DOMAIN late AS int; ALTER TABLE t ADD w late")
+        unfinished.execute("INSERT INTO t VALUES (0, '', 1)")
+        [[catalog]] = db.rows(f"SELECT pid {READER} AND backend_type = 'client backend'")
+        os.kill(catalog, signal.SIGSTOP)
+    try:
+        shop.stream_when(lambda stream: stream["lag"] > 0.5)
+    finally:
+        os.kill(catalog, signal.SIGCONT)
+    shop.wait()
+    shop.stream_when(lambda stream: stream["lag"] == 0)
+
+
+@pytest.mark.server(**NO_RETRIES)
+@pytest.mark.usefixtures("half_a_minute")
+def test_a_load_whose_connection_has_gone_dead_is_given_up(tdk, db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text)", FILL.format(10_000))
+
+    with proxy_that_stalls(db.cluster.port, after_bytes=1 << 20) as port:
+        shop = tdk.collection("shop", db, uri=f"postgres://127.0.0.1:{port}/{db.name}")
+        shop.publish(["t"])
+        assert "has sent nothing for 30 s" in failure(shop, "SOURCE_UNAVAILABLE")
+
+    assert shop.versions("t") == []

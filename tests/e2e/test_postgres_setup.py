@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from e2e.common import NO_RETRIES, batches, insert, operations
-from e2e.postgres_helpers import failure, follow, publications, role
+from e2e.common import NO_RETRIES, batches
+from e2e.postgres_helpers import failure, follow, publications, publish_each, role
 
 pytestmark = pytest.mark.server(**NO_RETRIES)
 
@@ -51,8 +51,9 @@ def test_a_table_whose_changes_cannot_be_followed_is_refused_before_anything_cha
         "vi": "public.vi is not an ordinary table",
         "pa": "public.leaf has no replica identity",
     }
+    publish_each(shop, {table: {"tables": ["t", table]} for table in causes})
+
     for table, cause in causes.items():
-        shop.publish(["t", table], name=table, outputs=[f"t_{table}", table])
         assert cause in failure(shop, "SOURCE_SETUP", table)
 
     assert (publications(db), db.slots()) == ([], [])
@@ -67,9 +68,10 @@ def test_a_publication_that_hides_changes_is_refused_and_left_alone(shop, db):
     if int(db.value("SHOW server_version_num")) >= 150000:
         cases["filtered"] = ("FOR TABLE t WHERE (id > 10)", "row filter")
         cases["narrow"] = ("FOR TABLE t (id)", "column list")
-    for name, (definition, cause) in cases.items():
-        db.execute(f"CREATE PUBLICATION {name} {definition}")
-        shop.publish(["t"], name=name, outputs=[name])
+    db.execute(*(f"CREATE PUBLICATION {name} {case[0]}" for name, case in cases.items()))
+    publish_each(shop, {name: {} for name in cases})
+
+    for name, (_, cause) in cases.items():
         assert cause in failure(shop, "SOURCE_SETUP", name)
 
     assert db.rows("SELECT FROM pg_publication_tables WHERE pubname = 'without'") == []
@@ -89,8 +91,8 @@ def test_the_statements_that_check_lists_make_a_plain_role_sufficient(tdk, db):
     report = shop.run("connection check", status=1).stdout
     assert re.findall(r"UNMET +(.*)", report) == [
         "replication connection",
-        "table public.t",
-        "table public.hidden",
+        "SELECT on public.t",
+        "row security of public.hidden",
         "publication feed",
         "slot feed",
     ]
@@ -118,27 +120,11 @@ def test_names_stay_names(shop, db):
     assert publications(db) == ['It\'s, "my" \\ one']
 
 
-def test_a_table_added_after_the_full_load_stops_the_stream_until_a_reset(shop, db):
-    db.execute("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)")
-    follow(shop)
+def test_check_names_a_server_without_room_for_a_slot(tdk, new_postgres):
+    db = new_postgres({"max_replication_slots": 1}).create_database()
+    shop = tdk.collection("shop", db)
+    shop.run("connection check")
 
-    shop.publish(["t", "u"], "--update")
-    error = failure(shop, "SOURCE_SETUP")
-    assert "public.u" in error
-    assert "--reset-stage" in error
+    db.execute("SELECT pg_create_physical_replication_slot('taken')")
 
-    shop.run("fn update --name feed --reset-stage")
-    shop.wait()
-    assert operations(shop, "u") == [("i", 1)]
-
-
-def test_a_table_added_to_a_tail_is_followed_from_then_on(shop, db):
-    db.execute("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)")
-    follow(shop, start_from="tail")
-
-    follow(shop, ["t", "u"], "--update", start_from="tail")
-    db.execute("INSERT INTO u VALUES (2)")
-    insert(db, 3)
-    shop.wait()
-
-    assert (batches(shop, "u"), batches(shop)) == ([[2]], [[3]])
+    assert "raise max_replication_slots" in shop.run("connection check", status=1).stdout

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from e2e.common import NO_RETRIES
-from e2e.postgres_helpers import data, failure, follow
+from e2e.postgres_helpers import data, failure, follow, follow_each, publish_each
 
 UTC_TIME = pl.Datetime("us", "UTC")
 TEXTS = pl.List(pl.String)
@@ -136,28 +136,29 @@ def test_values_are_exact_whatever_the_display_settings(tdk, postgres, request):
 @pytest.mark.server(**NO_RETRIES)
 @pytest.mark.parametrize("start", ["full", "tail"])
 def test_a_value_without_an_arrow_form_stops_the_stream_until_it_is_read_as_text(shop, db, start):
-    names = [f"c{number}" for number in range(len(UNFIT))]
-    definitions = ", ".join(f"{name} {case[0]}" for name, case in zip(names, UNFIT, strict=True))
-    db.execute(f"CREATE TABLE v (id int PRIMARY KEY, {definitions})")
+    cases = {f"v{number}": case for number, case in enumerate(UNFIT)}
+    for name, (source_type, _, _) in cases.items():
+        db.execute(f"CREATE TABLE {name} (id int PRIMARY KEY, c {source_type})")
+    sources = {name: {"tables": [name], "start_from": start} for name in cases}
     if start == "tail":
-        follow(shop, ["v"], start_from=start)
-    values = ", ".join(f"'{value}'" for _, value, _ in UNFIT)
-    db.execute(
-        "INSERT INTO v VALUES (1)", f"INSERT INTO v VALUES (2); INSERT INTO v VALUES (3, {values})"
-    )
+        follow_each(shop, sources)
+    for name, (_, value, _) in cases.items():
+        db.execute(
+            f"INSERT INTO {name} VALUES (1)", f"INSERT INTO {name} VALUES (2, NULL), (3, '{value}')"
+        )
+    if start == "full":
+        publish_each(shop, sources)
 
-    types = {}
-    for name, (_, _, words) in zip(names, UNFIT, strict=True):
-        if types or start == "full":
-            shop.publish(["v"], "--update", start_from=start, types=types)
-        about = f"table public.v, column {name}, key id=3"
-        shop.stream_when(lambda stream, about=about: about in (stream["error"] or ""))
-        error = failure(shop, "VALUE_ERROR")
+    for name, (_, _, words) in cases.items():
+        error = failure(shop, "VALUE_ERROR", name)
+        assert f"table public.{name}, column c, key id=3" in error
         assert words in error
-        assert f'types={{"{name}": "string"}}' in error
-        assert all(2 not in batch["id"] for batch in shop.history("v"))
-        types[f"v.{name}"] = "string"
-    follow(shop, ["v"], "--update", start_from=start, types=types)
+        assert 'types={"c": "string"}' in error
+        assert all(2 not in batch["id"] for batch in shop.history(name))
+        sources[name]["types"] = {f"{name}.c": "string"}
+    follow_each(shop, sources, "--update")
 
-    assert [id_ for batch in shop.history("v") for id_ in batch["id"]] == [1, 2, 3]
-    assert shop.read("v").select(names).row(-1) == tuple(value for _, value, _ in UNFIT)
+    for name, (_, value, _) in cases.items():
+        history = shop.history(name)
+        assert [id_ for batch in history for id_ in batch["id"]] == [1, 2, 3]
+        assert history[-1]["c"][-1] == value

@@ -6,7 +6,6 @@ import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,6 +14,7 @@ import polars as pl
 import psycopg
 from psycopg import sql
 
+from harness.programs import free_port, server_program
 from harness.waiting import until
 
 SUPERUSER = "postgres"
@@ -55,26 +55,36 @@ def _hand_over(path):
         os.chown(path, owner["user"], owner["group"])
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 class Postgres:
     """A cluster that runs inside a `with` block and is erased after it.
 
     `settings` add to those of `postgresql.conf`, and `hba` holds the lines of `pg_hba.conf` for
     TCP; the harness itself comes in by a private socket. `files` maps names to text to put in the
     data folder. With `tls`, the cluster offers `certificate`, which is its own authority and
-    names `localhost` alone. `port` lets one cluster take the place of another.
+    names `localhost` alone. `port` lets one cluster take the place of another. `version` picks a
+    server of `scripts/setup-servers`. With `standby_of`, it is a copy of that cluster, slots
+    included, and follows it until `promote`.
     """
 
-    def __init__(self, settings=None, *, hba=PASSWORD_LOGIN, tls=False, files=None, port=None):
+    def __init__(
+        self,
+        settings=None,
+        *,
+        hba=PASSWORD_LOGIN,
+        tls=False,
+        files=None,
+        port=None,
+        version=None,
+        standby_of=None,
+    ):
         self.settings = SETTINGS | ({"ssl": "on"} if tls else {}) | (settings or {})
-        self.port = port or _free_port()
-        self.password = secrets.token_hex(12)
-        self._files = {"pg_hba.conf": f"local all all trust\n{hba}\n"} | (files or {})
+        self.port = port or free_port()
+        self.password = standby_of.password if standby_of else secrets.token_hex(12)
+        self._version = standby_of._version if standby_of else version
+        self._primary = standby_of
+        self._files = {
+            "pg_hba.conf": f"local all all trust\nlocal replication all trust\n{hba}\n"
+        } | (files or {})
         self._tls = tls
         self._process = None
         self._database_numbers = itertools.count(1)
@@ -84,10 +94,14 @@ class Postgres:
         self.data = self.folder / "data"
         self.certificate = self.data / "server.crt"
         try:
-            self._initialize()
-            self.start()
-            login = sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(self.password)
-            self.admin.execute(login)
+            if self._primary:
+                self._copy_primary()
+                self.start()
+            else:
+                self._initialize()
+                self.start()
+                login = sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(self.password)
+                self.admin.execute(login)
         except BaseException:
             self.__exit__()
             raise
@@ -117,7 +131,7 @@ class Postgres:
         settings = self.settings | {"port": self.port, "unix_socket_directories": self.folder}
         flags = [f"--{name}={value}" for name, value in settings.items()]
         with (self.folder / "log").open("ab") as log:
-            command = [program("postgres"), "-D", self.data, *flags]
+            command = [self._program("postgres"), "-D", self.data, *flags]
             self._process = subprocess.Popen(command, stdout=log, stderr=log, cwd="/", **_owner())
         until(self._is_ready, "Postgres to start")
 
@@ -133,10 +147,29 @@ class Postgres:
         self.stop()
         self.start()
 
+    def promote(self):
+        """Replay all that the primary has written, and then go on alone on a new timeline."""
+        end = self._primary.admin.value("SELECT pg_current_wal_flush_lsn()::text")
+        replayed = "SELECT pg_last_wal_replay_lsn() >= %s"
+        until(lambda: self.admin.value(replayed, end), "the standby to catch up")
+        assert self.admin.value("SELECT pg_promote()")
+
+    def _program(self, name):
+        return server_program(f"postgres-{self._version}", name) if self._version else program(name)
+
+    def _copy_primary(self):
+        _hand_over(self.folder)
+        self._primary.stop()
+        self._run_as_owner("cp", "-a", self._primary.data, self.data)
+        self._primary.start()
+        self._run_as_owner("touch", self.data / "standby.signal")
+        address = f"host={self._primary.folder} port={self._primary.port} user={SUPERUSER}"
+        self.settings["primary_conninfo"] = address
+
     def _initialize(self):
         _hand_over(self.folder)
         initdb = ["-D", self.data, "-U", SUPERUSER, "-E", "UTF8", "--locale=C", "--no-sync"]
-        self._run_as_owner(program("initdb"), *initdb)
+        self._run_as_owner(self._program("initdb"), *initdb)
         for name, text in self._files.items():
             (self.data / name).write_text(text)
             (self.data / name).chmod(0o600)

@@ -1,11 +1,11 @@
 use postgres_protocol::escape::escape_identifier;
 use serde_json::Value;
-use tabletide_common::descriptor::{Address, Descriptor, StreamSourceInfo};
-use tabletide_common::{Code, Result};
+use tabletide_common::Result;
+use tabletide_common::descriptor::{Address, Descriptor, SlotsInfo, StreamSourceInfo, is_not};
 
-use crate::Postgres;
 use crate::endpoint::{self, Endpoint};
 use crate::settings::{CLASS, Settings};
+use crate::{Postgres, deliver, query};
 
 impl Descriptor for Postgres {
     fn system(&self) -> &'static str {
@@ -13,7 +13,7 @@ impl Descriptor for Postgres {
     }
 
     fn classes(&self) -> &'static [&'static str] {
-        &[CLASS]
+        &[CLASS, query::CLASS, deliver::CLASS]
     }
 
     fn template(&self) -> &'static str {
@@ -21,7 +21,7 @@ impl Descriptor for Postgres {
             "  # For TLS, add ?sslmode=verify-full&sslrootcert=/path/on/the/server/ca.pem\n",
             "  uri: postgres://127.0.0.1:5432/DATABASE\n",
             "  credentials:\n",
-            "    # A role with REPLICATION, and SELECT on the tables.\n",
+            "    # `tdk connection check` lists the privileges that the role lacks.\n",
             "    user: USER\n",
             "    # Taken from this environment variable of the client.\n",
             "    password: $secret:POSTGRES_PASSWORD\n",
@@ -39,20 +39,32 @@ impl Descriptor for Postgres {
 
     fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo> {
         if class != CLASS {
-            return Err(Code::InvalidFunction.because(format!("{class} is not a stream source")));
+            return Err(is_not(class, "a stream source"));
         }
-        let Settings { tables, slot, publication, config, .. } = Settings::parse(settings)?;
+        let Settings { slot, publication, shared, .. } = Settings::parse(settings)?;
         let publication = escape_identifier(&publication);
         Ok(StreamSourceInfo {
-            slots: tables.iter().map(ToString::to_string).collect(),
-            buffer: config.buffer,
             leftovers: format!(
                 "Once made, the replication slot {slot} and the publication {publication} remain in Postgres, \
                  which keeps its log for as long as the slot exists. If nothing else uses them, run:\n  \
                  SELECT pg_drop_replication_slot('{slot}');\n  DROP PUBLICATION {publication};"
             ),
             position_scope: slot,
-            warnings: config.warnings,
+            ..shared.info()
         })
+    }
+
+    fn check_source(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        match class {
+            query::CLASS => query::describe(settings),
+            _ => Err(is_not(class, "a publisher's source")),
+        }
+    }
+
+    fn check_destination(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        match class {
+            deliver::CLASS => deliver::describe(settings),
+            _ => Err(is_not(class, "a destination")),
+        }
     }
 }

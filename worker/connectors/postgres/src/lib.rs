@@ -1,11 +1,17 @@
-//! The Postgres connector: change data capture over `pgoutput`.
+//! The Postgres connector: change data capture over `pgoutput`, queries, and a destination.
 
 mod catalog;
 mod cdc;
+mod client;
+mod copy;
+mod deliver;
 mod descriptor;
 mod endpoint;
 mod failure;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod lsn;
+mod query;
 mod settings;
 mod table_name;
 #[cfg(test)]
@@ -16,10 +22,13 @@ mod wire;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde_json::Value;
 use tabletide_common::descriptor::Descriptor;
 use tabletide_common::{Result, Secret};
-use tabletide_connector::{Check, Connector, Output, ReadRequest};
+use tabletide_connector::{
+    Check, Connector, Delivery, FetchOutput, FetchRequest, Output, PagedTable, Pager, Prepared, ReadRequest, Usage,
+};
 
 pub struct Postgres;
 
@@ -29,11 +38,38 @@ impl Connector for Postgres {
         Arc::new(Self)
     }
 
-    async fn check(&self, connection: &Secret<Value>, sources: &[Value]) -> Vec<Check> {
-        cdc::check(connection.expose(), sources).await
+    async fn check(
+        &self,
+        connection: &Secret<Value>,
+        typed_for: &str,
+        usages: &[Usage],
+    ) -> Vec<Check> {
+        let (connection, mut checks) = (connection.expose(), Vec::new());
+        if let Some(sources) = Usage::to_check(usages, settings::CLASS, typed_for) {
+            checks.extend(cdc::check(connection, &sources).await);
+        }
+        if let Some(sources) = Usage::to_check(usages, query::CLASS, typed_for) {
+            checks.extend(query::check(connection, &sources).await);
+        }
+        if let Some(destinations) = Usage::to_check(usages, deliver::CLASS, typed_for) {
+            checks.extend(deliver::check(connection, &destinations).await);
+        }
+        checks
     }
 
     async fn read(&self, request: ReadRequest, output: Output) -> Result<()> {
         cdc::read(request, output).await
+    }
+
+    async fn fetch(&self, request: FetchRequest, output: FetchOutput) -> Result<Option<Bytes>> {
+        query::fetch(request, output).await.map(|()| None)
+    }
+
+    async fn prepare(&self, delivery: Delivery) -> Result<Box<dyn Prepared>> {
+        deliver::prepare(delivery).await
+    }
+
+    async fn pager(&self, connection: &Secret<Value>, table: &PagedTable) -> Result<Box<dyn Pager>> {
+        query::pager::open(connection.expose(), table).await
     }
 }

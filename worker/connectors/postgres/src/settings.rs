@@ -1,12 +1,9 @@
 //! The arguments of `PostgresCdcStreamSrc`.
 
-use std::collections::HashSet;
-
 use serde::Deserialize;
-use serde_json::{Map, Value};
-use tabletide_common::{Code, Context, Error, Result, limits};
-use tabletide_connector::change::check_format;
-use tabletide_connector::config::{SourceConfig, TextColumns};
+use serde_json::Value;
+use tabletide_common::{Code, Error, Result};
+use tabletide_connector::change::{self, ChangeSettings};
 
 use crate::lsn::Lsn;
 use crate::table_name::{MAX_NAME_BYTES, TableName};
@@ -15,51 +12,33 @@ pub(crate) const CLASS: &str = "PostgresCdcStreamSrc";
 
 #[derive(Debug)]
 pub(crate) struct Settings {
-    pub(crate) tables: Vec<TableName>,
+    pub(crate) shared: ChangeSettings<TableName>,
     pub(crate) slot: String,
     pub(crate) publication: String,
     pub(crate) start: Start,
     /// Whether a missing slot or publication is made.
     pub(crate) may_create: bool,
-    pub(crate) text_columns: TextColumns,
-    pub(crate) config: SourceConfig,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Start {
-    Full,
-    Tail,
-    Head,
-    At(Lsn),
-}
+pub(crate) type Start = change::Start<Lsn>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
-    tables: Vec<String>,
     replication_slot: String,
-    start_from: Value,
     replication_slot_behavior: Option<String>,
     publication_name: Option<String>,
-    columns_format: Option<String>,
-    flatten_columns: Option<bool>,
-    src_cfg: Option<Map<String, Value>>,
-    types: Option<Map<String, Value>>,
 }
 
 impl Settings {
     pub(crate) fn parse(settings: &Value) -> Result<Self> {
-        let arguments = Arguments::deserialize(settings).context(Code::InvalidFunction, CLASS)?;
-        check_format(
-            arguments.columns_format.as_deref().unwrap_or("columns"),
-            arguments.flatten_columns.unwrap_or(true),
-        )?;
+        let (shared, arguments): (_, Arguments) =
+            ChangeSettings::parse(CLASS, settings, TableName::parse)?;
         let slot = slot_name(arguments.replication_slot)?;
         Ok(Self {
-            tables: tables(&arguments.tables)?,
             publication: publication_name(arguments.publication_name.unwrap_or(slot.clone()))?,
             slot,
-            start: start(&arguments.start_from)?,
+            start: shared.start("an LsnPosition", |given| given["lsn"].as_str().map(str::parse))?,
             may_create: match arguments.replication_slot_behavior.as_deref() {
                 None | Some("create") => true,
                 Some("reuse") => false,
@@ -69,26 +48,13 @@ impl Settings {
                     )));
                 }
             },
-            text_columns: TextColumns::read(&arguments.types.unwrap_or_default())?,
-            config: SourceConfig::read("cdc", &arguments.src_cfg.unwrap_or_default())?,
+            shared,
         })
     }
 }
 
 fn invalid(cause: String) -> Error {
     Code::InvalidFunction.because(cause)
-}
-
-fn tables(names: &[String]) -> Result<Vec<TableName>> {
-    if !(1..=limits::FUNCTION_TABLES).contains(&names.len()) {
-        return Err(invalid(format!("tables must name 1 to {} tables", limits::FUNCTION_TABLES)));
-    }
-    let tables = names.iter().map(|name| TableName::parse(name)).collect::<Result<Vec<_>>>()?;
-    let mut seen = HashSet::new();
-    if let Some(repeated) = tables.iter().find(|table| !seen.insert(*table)) {
-        return Err(invalid(format!("tables names {repeated} twice")));
-    }
-    Ok(tables)
 }
 
 fn slot_name(name: String) -> Result<String> {
@@ -106,18 +72,6 @@ fn publication_name(name: String) -> Result<String> {
     }
     Err(invalid(format!("{name:?} cannot be the name of a publication"))
         .fix(format!("Use 1 to {MAX_NAME_BYTES} bytes of text.")))
-}
-
-fn start(start_from: &Value) -> Result<Start> {
-    match (start_from.as_str(), start_from["lsn"].as_str()) {
-        (Some("full"), _) => Ok(Start::Full),
-        (Some("tail"), _) => Ok(Start::Tail),
-        (Some("head"), _) => Ok(Start::Head),
-        (_, Some(lsn)) => lsn.parse().map(Start::At),
-        _ => Err(invalid(format!(
-            "start_from must be \"full\", \"tail\", \"head\" or an LsnPosition, not {start_from}"
-        ))),
-    }
 }
 
 #[cfg(test)]
@@ -149,8 +103,7 @@ mod tests {
             ("start_from", json!("now"), "start_from"),
             ("start_from", json!({"lsn": "12"}), "not an LSN"),
             ("replication_slot_behavior", json!("drop"), "\"drop\""),
-            ("columns_format", json!("struct"), "\"struct\" is not supported"),
-            ("flatten_columns", json!(false), "flatten_columns=False"),
+            ("columns_format", json!("rows"), "\"rows\""),
             ("types", json!({"a": "int"}), "\"int\""),
             ("src_cfg", json!({"a": 1}), "unknown key"),
             ("slot", json!("s"), "unknown field"),

@@ -9,7 +9,7 @@ use std::mem::take;
 use tabletide_common::{Code, Result};
 
 use super::envelope::Envelope;
-use super::{ColumnBuilder, Op, SourceColumn, Transaction};
+use super::{ColumnBuilder, Format, Op, SourceColumn, Transaction};
 use crate::Chunk;
 
 /// Large enough that the cost of a chunk vanishes, small enough to stay near the processor.
@@ -37,6 +37,7 @@ struct Held {
 /// The changes that a source has read and not yet sent.
 pub struct ChangeBuffer<B> {
     slots: Vec<Option<Envelope<B>>>,
+    format: Format,
     transaction: Option<Transaction>,
     next_place: i64,
     complete: Held,
@@ -44,9 +45,10 @@ pub struct ChangeBuffer<B> {
 }
 
 impl<B: ColumnBuilder> ChangeBuffer<B> {
-    pub fn new(slots: usize) -> Self {
+    pub fn new(slots: usize, format: Format) -> Self {
         Self {
             slots: (0..slots).map(|_| None).collect(),
+            format,
             transaction: None,
             next_place: 0,
             complete: Held::default(),
@@ -57,7 +59,7 @@ impl<B: ColumnBuilder> ChangeBuffer<B> {
     /// Gives the slot's later rows these columns. Its earlier rows keep theirs.
     pub fn set_columns(&mut self, slot: usize, columns: Vec<SourceColumn<B>>) -> Result<()> {
         self.seal(slot)?;
-        self.slots[slot] = Some(Envelope::new(columns)?);
+        self.slots[slot] = Some(Envelope::new(columns, self.format)?);
         Ok(())
     }
 

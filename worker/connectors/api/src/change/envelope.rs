@@ -13,12 +13,12 @@ use arrow::array::{
     StringBuilder, TimestampMicrosecondArray, new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use arrow::error::ArrowError;
 use tabletide_common::{Code, Context, Result};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{ColumnBuilder, FORMAT, Op, SourceColumn, Transaction};
+use super::{ColumnBuilder, Format, Op, SourceColumn, Transaction};
 
 const RESERVED_PREFIX: &str = "@td.cdc.";
 const SEGMENT_TYPE: DataType = DataType::Decimal128(38, 0);
@@ -26,6 +26,9 @@ const SEGMENT_TYPE: DataType = DataType::Decimal128(38, 0);
 const META_BYTES: usize = 100;
 
 pub(super) struct Envelope<B> {
+    format: Format,
+    /// The source table's.
+    columns: Fields,
     schema: SchemaRef,
     schema_hash: String,
     /// The memory that a row takes even if all its values are null.
@@ -48,15 +51,19 @@ struct Run {
 }
 
 impl<B: ColumnBuilder> Envelope<B> {
-    pub(super) fn new(columns: Vec<SourceColumn<B>>) -> Result<Self> {
+    pub(super) fn new(columns: Vec<SourceColumn<B>>, format: Format) -> Result<Self> {
         if let Some(column) = columns.iter().find(|c| c.name.starts_with(RESERVED_PREFIX)) {
             return Err(Code::SourceSetup
                 .because(format!("the column name {:?} is reserved for changes", column.name))
                 .fix("Rename the column."));
         }
         let widths = columns.iter().map(|c| c.builder.data_type().primitive_width().unwrap_or(4));
+        let fields: Fields =
+            columns.iter().map(|c| Field::new(&c.name, c.builder.data_type(), true)).collect();
         Ok(Self {
-            schema: schema(&columns),
+            format,
+            schema: schema(format.fields(&fields)?),
+            columns: fields,
             schema_hash: schema_hash(&columns),
             fixed_row_bytes: META_BYTES + 2 * widths.sum::<usize>(),
             old: columns.iter().map(|column| Padded::new(column.builder.empty())).collect(),
@@ -89,7 +96,7 @@ impl<B: ColumnBuilder> Envelope<B> {
     }
 
     pub(super) fn mark_unchanged(&mut self, column: usize) {
-        self.unchanged_names.append_value(self.schema.field(column).name());
+        self.unchanged_names.append_value(self.columns[column].name());
         self.unchanged_count += 1;
     }
 
@@ -106,11 +113,12 @@ impl<B: ColumnBuilder> Envelope<B> {
     /// Takes the rows. The values of a row that was never ended are dropped.
     pub(super) fn finish(&mut self) -> Result<RecordBatch> {
         let rows = self.rows();
-        let mut arrays: Vec<_> =
-            self.new.iter_mut().chain(&mut self.old).map(|column| column.finish(rows)).collect();
-        self.finish_meta()
-            .and_then(|meta| {
-                arrays.extend(meta);
+        let [new, old] = [&mut self.new, &mut self.old]
+            .map(|columns| columns.iter_mut().map(|column| column.finish(rows)).collect());
+        self.format
+            .arrays(&self.columns, (new, old), &self.ops)
+            .and_then(|mut arrays| {
+                arrays.extend(self.finish_meta()?);
                 RecordBatch::try_new(self.schema.clone(), arrays)
             })
             .context(Code::Internal, "cannot build a chunk of changes")
@@ -130,6 +138,7 @@ impl<B: ColumnBuilder> Envelope<B> {
         let names = Arc::new(self.unchanged_names.finish());
         let unchanged =
             ListArray::try_new(name_field(), OffsetBuffer::new(offsets.into()), names, None)?;
+        let flat = if self.format.flat { BooleanBuffer::new_set } else { BooleanBuffer::new_unset };
         Ok([
             Arc::new(ops),
             Arc::new(transaction_ids(&runs, rows)),
@@ -137,18 +146,15 @@ impl<B: ColumnBuilder> Envelope<B> {
             Arc::new(times.with_timezone("UTC")),
             Arc::new(segments.with_data_type(SEGMENT_TYPE)),
             places,
-            Arc::new(StringArray::new_repeated(FORMAT, rows)),
-            Arc::new(BooleanArray::new(BooleanBuffer::new_set(rows), None)),
+            Arc::new(StringArray::new_repeated(self.format.name(), rows)),
+            Arc::new(BooleanArray::new(flat(rows), None)),
             Arc::new(StringArray::new_repeated(&self.schema_hash, rows)),
             Arc::new(unchanged),
         ])
     }
 }
 
-fn schema<B: ColumnBuilder>(columns: &[SourceColumn<B>]) -> SchemaRef {
-    let data = |prefix: &'static str| {
-        columns.iter().map(move |c| (format!("{prefix}{}", c.name), c.builder.data_type()))
-    };
+fn schema(mut fields: Vec<Field>) -> SchemaRef {
     let meta = [
         ("op", DataType::Utf8),
         ("tx", DataType::Utf8),
@@ -161,11 +167,8 @@ fn schema<B: ColumnBuilder>(columns: &[SourceColumn<B>]) -> SchemaRef {
         ("sch", DataType::Utf8),
         ("unchanged", DataType::List(name_field())),
     ];
-    let fields = data("")
-        .chain(data("@td.cdc.data.col.old."))
-        .chain(meta.map(|(name, data_type)| (format!("@td.cdc.meta.{name}"), data_type)))
-        .map(|(name, data_type)| Field::new(name, data_type, true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    fields.extend(meta.map(|(name, of)| Field::new(format!("@td.cdc.meta.{name}"), of, true)));
+    Arc::new(Schema::new(fields))
 }
 
 fn name_field() -> FieldRef {

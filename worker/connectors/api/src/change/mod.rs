@@ -1,10 +1,15 @@
-//! The change envelope: a source table's columns, their old values, and `@td.cdc.meta.*`.
+//! What all sources of changes share: their settings, and the envelope of a change, which is a
+//! source table's columns, their old values, and `@td.cdc.meta.*`.
 //!
-//! A connector brings a [`ColumnBuilder`] that decodes its own values, and writes rows through a
-//! [`ChangeBuffer`], which gives them back as chunks.
+//! A connector brings a [`ColumnBuilder`] that decodes its own values, and writes rows into the
+//! [`ChangeBuffer`] of an [`Outbox`], which sends them on as chunks.
 
 mod buffer;
 mod envelope;
+mod format;
+mod json;
+mod outbox;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -13,10 +18,10 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 pub use buffer::{ChangeBuffer, Row};
-use tabletide_common::{Code, Error, Result, Timestamp};
-
-/// The one value of `columns_format`.
-const FORMAT: &str = "columns";
+pub use format::Format;
+pub use outbox::{Bookmark, Outbox};
+pub use settings::{ChangeSettings, NoArguments, Start};
+use tabletide_common::{Code, Error, Timestamp};
 
 /// Collects one column's values. How a value is appended is the connector's own affair.
 pub trait ColumnBuilder {
@@ -61,18 +66,6 @@ impl Transaction {
     pub fn load(segment: i128) -> Self {
         Self { id: "initial-load".into(), segment, committed_at: Timestamp::now() }
     }
-}
-
-/// Refuses the layouts of the envelope that are not built.
-pub fn check_format(columns_format: &str, flatten_columns: bool) -> Result<()> {
-    let setting = match (columns_format, flatten_columns) {
-        (FORMAT, true) => return Ok(()),
-        (FORMAT, false) => "flatten_columns=False".to_owned(),
-        (other, _) => format!("columns_format={other:?}"),
-    };
-    Err(Code::InvalidFunction
-        .because(format!("{setting} is not supported"))
-        .fix("Use columns_format=\"columns\" with flatten_columns=True, which are the defaults."))
 }
 
 /// A value that its column's type cannot hold.

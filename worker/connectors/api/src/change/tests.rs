@@ -2,7 +2,7 @@ use arrow::array::{Int32Builder, RecordBatch};
 use arrow::util::display::array_value_to_string;
 
 use super::*;
-use crate::Chunk;
+use crate::{Chunk, Output, Position, SourceEvent};
 
 impl ColumnBuilder for Int32Builder {
     fn data_type(&self) -> DataType {
@@ -32,7 +32,11 @@ fn columns(names: &[&str]) -> Vec<SourceColumn<Int32Builder>> {
 }
 
 fn buffer() -> ChangeBuffer<Int32Builder> {
-    let mut buffer = ChangeBuffer::new(2);
+    buffer_in(Format::default())
+}
+
+fn buffer_in(format: Format) -> ChangeBuffer<Int32Builder> {
+    let mut buffer = ChangeBuffer::new(2, format);
     buffer.set_columns(0, columns(&["id", "v"])).unwrap();
     buffer.set_columns(1, columns(&["id"])).unwrap();
     buffer
@@ -142,8 +146,109 @@ fn a_large_transaction_fills_the_buffer_by_rows_or_bytes() {
 }
 
 #[test]
-fn reserved_names_and_other_formats_are_refused() {
+fn reserved_names_and_unknown_formats_are_refused() {
     assert!(buffer().set_columns(0, columns(&["@td.cdc.meta.op"])).is_err());
-    assert!(check_format("columns", true).is_ok());
-    assert!(check_format("columns", false).is_err() && check_format("map", true).is_err());
+    assert!(Format::new("json", true).is_err());
+    assert!(buffer_in(Format::new("struct", true).unwrap()).set_columns(0, Vec::new()).is_err());
+}
+
+/// The columns that hold an insert, an update and a truncate, as `name: values`.
+fn data_in(columns_format: &str, flat: bool) -> Vec<String> {
+    let mut buffer = buffer_in(Format::new(columns_format, flat).unwrap());
+    begin(&mut buffer, 10);
+    insert(&mut buffer, 1, 1);
+    let mut row = buffer.row(1).unwrap();
+    row.new_value(0).append_value(2);
+    row.old_value(0).append_value(1);
+    row.end(Op::Update, 8);
+    buffer.row(1).unwrap().end(Op::Truncate, 0);
+    let rows = &buffer.take_open().unwrap()[0].rows;
+    assert_eq!(values(rows, "@td.cdc.meta.fmt"), [columns_format; 3]);
+    assert_eq!(values(rows, "@td.cdc.meta.flat")[0], flat.to_string());
+    let names = rows.schema_ref().fields().iter().map(|field| field.name());
+    let show = |name: &String| format!("{name}: {}", values(rows, name).join("|"));
+    names.filter(|name| !name.starts_with("@td.cdc.meta.")).map(show).collect()
+}
+
+#[test]
+fn each_format_has_the_same_values_in_its_own_columns() {
+    let (flat, old) = ("id: 1|2|", "@td.cdc.data.col.old.id: |1|");
+    assert_eq!(data_in("columns", true), [flat, old]);
+    assert_eq!(data_in("columns", false), ["@td.cdc.data.col.new.id: 1|2|", old]);
+    let (new, old) = ("@td.cdc.data.row.new: {id: 1}|{id: 2}|", "@td.cdc.data.row.old: |{id: 1}|");
+    assert_eq!(data_in("struct", true), [flat, new, old]);
+    assert_eq!(data_in("struct", false), [new, old]);
+    let new = r#"@td.cdc.data.map.new: {"id":1}|{"id":2}|"#;
+    let old = r#"@td.cdc.data.map.old: |{"id":1}|"#;
+    assert_eq!(data_in("map", true), [flat, new, old]);
+    assert_eq!(data_in("map", false), [new, old]);
+}
+
+impl Bookmark for i128 {
+    fn position(&self) -> Position {
+        Position { encoded: Vec::new(), text: self.to_string() }
+    }
+}
+
+/// What the worker hears of rows and positions while `write` runs.
+async fn heard(write: impl AsyncFnOnce(&mut Outbox<Int32Builder, i128>)) -> Vec<String> {
+    let (output, mut events) = Output::channel();
+    let mut outbox = Outbox::new(output, 0, 2, Format::default());
+    outbox.buffer = buffer();
+    let listen = async {
+        let mut heard = Vec::new();
+        while let Some(event) = events.recv().await {
+            heard.push(match event {
+                SourceEvent::LoadStarted => "load".to_owned(),
+                SourceEvent::Partial(rows) => format!("partial {:?}", ids(&rows)),
+                SourceEvent::Safe(rows, at) => {
+                    format!("safe {:?} {}", ids(&rows), at.position.text)
+                }
+                _ => continue,
+            });
+        }
+        heard.iter().map(|line| line.replace('"', "'")).collect()
+    };
+    tokio::join!(listen, async move { write(&mut outbox).await }).0
+}
+
+async fn commit(outbox: &mut Outbox<Int32Builder, i128>, position: i128) {
+    *outbox.bookmark_mut() = position;
+    outbox.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn no_safe_point_falls_inside_a_spilled_transaction() {
+    let heard = heard(async |outbox| {
+        begin(&mut outbox.buffer, 10);
+        insert(&mut outbox.buffer, 0, 1);
+        commit(outbox, 10).await;
+        begin(&mut outbox.buffer, 20);
+        insert(&mut outbox.buffer, 0, 2);
+        outbox.spill().await.unwrap();
+        outbox.caught_up(1);
+        assert_eq!(outbox.due(), None);
+        outbox.send_safe().await.unwrap();
+        insert(&mut outbox.buffer, 0, 3);
+        commit(outbox, 20).await;
+    });
+    assert_eq!(heard.await, ["safe ['1'] 10", "partial ['2']", "safe ['3'] 20"]);
+}
+
+#[tokio::test]
+async fn a_load_and_the_changes_up_to_its_snapshot_have_one_safe_point() {
+    let heard = heard(async |outbox| {
+        outbox.begin_load().await.unwrap();
+        outbox.begin(Transaction::load(30));
+        outbox.begin_table(1, true).await.unwrap();
+        insert(&mut outbox.buffer, 1, 7);
+        outbox.commit().await.unwrap();
+        begin(&mut outbox.buffer, 20);
+        insert(&mut outbox.buffer, 0, 2);
+        commit(outbox, 30).await;
+        assert_eq!(outbox.due(), None);
+        outbox.end_load().await.unwrap();
+    });
+    let expected = ["load", "partial []", "partial ['', '7']", "partial ['2']", "safe [] 30"];
+    assert_eq!(heard.await, expected);
 }

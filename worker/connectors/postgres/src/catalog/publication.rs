@@ -4,11 +4,18 @@ use postgres_protocol::escape::{escape_identifier, escape_literal};
 use tabletide_common::{Code, Error, Result};
 use tokio_postgres::types::Oid;
 
+use super::server::READABLE_END;
 use super::table::Table;
-use super::{Catalog, get};
+use super::{Catalog, get, get_lsn};
+use crate::lsn::Lsn;
 use crate::settings::Settings;
 
 pub(crate) struct Publication {
+    oid: Oid,
+    /// The transaction that last changed its options, name or owner.
+    pub(crate) changed_by: Oid,
+    /// The catalog rows that put tables and schemas into it, and the OID of each one's member.
+    entries: Vec<(Oid, Oid)>,
     /// Whether this stream made it. Another's is never changed.
     made_here: bool,
     has_every_operation: bool,
@@ -28,12 +35,22 @@ impl Publication {
                    (to_jsonb(p) ->> 'pubgencols' = 's') IS TRUE,
                    ARRAY(SELECT relid FROM pg_get_publication_tables($1::text)),
                    ARRAY(SELECT prrelid FROM pg_publication_rel r WHERE prpubid = p.oid
-                         AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL)
-            FROM pg_publication p WHERE pubname = $1::text";
+                         AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL),
+                   p.oid, p.xmin::text::oid, coalesce(entries, '{}'), coalesce(members, '{}')
+            FROM pg_publication p, LATERAL (
+                SELECT array_agg(objid) entries, array_agg(member.refobjid) members
+                FROM pg_depend entry JOIN pg_depend member USING (classid, objid)
+                WHERE entry.refclassid = 'pg_publication'::regclass AND entry.refobjid = p.oid
+                  AND member.refclassid IN ('pg_class'::regclass, 'pg_namespace'::regclass)) listed
+            WHERE pubname = $1::text";
         let Some(row) = catalog.query(query, &[&settings.publication]).await?.pop() else {
             return Ok(None);
         };
+        let (entries, members): (Vec<Oid>, Vec<Oid>) = (get(&row, 7)?, get(&row, 8)?);
         Ok(Some(Self {
+            oid: get(&row, 5)?,
+            changed_by: get(&row, 6)?,
+            entries: entries.into_iter().zip(members).collect(),
             made_here: get::<Option<String>>(&row, 0)? == Some(mark(settings)),
             has_every_operation: get(&row, 1)?,
             has_generated_columns: get(&row, 2)?,
@@ -44,6 +61,17 @@ impl Publication {
 
     pub(crate) fn has(&self, table: &Table) -> bool {
         self.tables.contains(&table.oid)
+    }
+
+    /// The catalog row that publishes the table. While it lasts, the table has not been left out:
+    /// adding it again makes another.
+    pub(crate) fn entry_of(&self, table: &Table) -> Oid {
+        let of = |wanted| self.entries.iter().find(|(_, member)| *member == wanted);
+        of(table.oid).or_else(|| of(table.schema_oid)).map_or(self.oid, |(entry, _)| *entry)
+    }
+
+    pub(crate) fn has_entry(&self, wanted: Oid) -> bool {
+        wanted == self.oid || self.entries.iter().any(|(entry, _)| *entry == wanted)
     }
 
     /// The tables that we are to add. An error if the publication would still hide changes.
@@ -87,6 +115,33 @@ impl Publication {
             }
             _ => Ok(absent),
         }
+    }
+}
+
+/// A question whose answer changes whenever a table is dropped, renamed or made unlogged, or the
+/// publication is altered. It takes no locks, so it costs little more than a round trip.
+#[derive(Clone)]
+pub(crate) struct Probe(String);
+
+impl Probe {
+    pub(crate) fn new(settings: &Settings, tables: impl Iterator<Item = Oid>) -> Self {
+        let tables = tables.map(|oid| oid.to_string()).collect::<Vec<_>>().join(",");
+        let publication = escape_literal(&settings.publication);
+        Self(format!(
+            "SELECT ({READABLE_END})::text, concat(
+                ARRAY(SELECT concat(oid::regclass, relpersistence) FROM pg_class
+                      WHERE oid = ANY('{{{tables}}}') ORDER BY oid),
+                (SELECT concat(oid, ' ', xmin, ' ', (
+                     SELECT sum(objid::int8) FROM pg_depend
+                     WHERE refclassid = 'pg_publication'::regclass AND refobjid = p.oid))
+                 FROM pg_publication p WHERE pubname = {publication}))"
+        ))
+    }
+
+    /// The answer, and how far the log had come.
+    pub(crate) async fn ask(&self, catalog: &Catalog) -> Result<(String, Lsn)> {
+        let row = catalog.query_row(&self.0, &[]).await?;
+        Ok((get(&row, 1)?, get_lsn(&row, 0)?.unwrap_or_default()))
     }
 }
 

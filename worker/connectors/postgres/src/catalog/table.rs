@@ -20,6 +20,7 @@ pub(crate) struct Column {
 pub(crate) struct Table {
     pub(crate) name: TableName,
     pub(crate) oid: Oid,
+    pub(super) schema_oid: Oid,
     pub(crate) partitioned: bool,
     /// Without the generated ones, which `pgoutput` does not send.
     pub(crate) columns: Vec<Column>,
@@ -79,7 +80,8 @@ impl Table {
                    c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
                    has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
                    row_security_active(c.oid),
-                   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate)
+                   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate),
+                   n.oid
             FROM unnest($1::text[], $2::text[]) WITH ORDINALITY wanted(nspname, relname, place)
             LEFT JOIN pg_namespace n ON n.nspname = wanted.nspname::name
             LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.relname::name
@@ -105,6 +107,7 @@ impl Table {
         Ok(Some(Self {
             name: name.clone(),
             oid,
+            schema_oid: get(row, 8)?,
             partitioned: get(row, 1)?,
             columns: Vec::new(),
             generated: Vec::new(),
@@ -177,24 +180,28 @@ impl Table {
         }
     }
 
-    pub(crate) fn check_load(&self, user: &str) -> Result<()> {
+    pub(crate) fn check_privileges(&self, user: &str) -> Result<()> {
+        if self.readable {
+            return Ok(());
+        }
         let (name, role) = (&self.name, escape_identifier(user));
-        if !self.readable {
-            let (schema, table) = (escape_identifier(&name.schema), name.sql());
-            return Err(setup(
-                format!("the role {user} may not read the table {name}"),
-                format!(
-                    "Run: GRANT USAGE ON SCHEMA {schema} TO {role}; GRANT SELECT ON {table} TO {role};"
-                ),
-            ));
+        let (schema, table) = (escape_identifier(&name.schema), name.sql());
+        Err(setup(
+            format!("the role {user} may not read the table {name}"),
+            format!(
+                "Run: GRANT USAGE ON SCHEMA {schema} TO {role}; GRANT SELECT ON {table} TO {role};"
+            ),
+        ))
+    }
+
+    pub(crate) fn check_row_security(&self, user: &str) -> Result<()> {
+        if !self.rows_are_hidden {
+            return Ok(());
         }
-        if self.rows_are_hidden {
-            return Err(setup(
-                format!("row-level security would hide rows of {name} from the role {user}"),
-                format!("Run: ALTER ROLE {role} BYPASSRLS;"),
-            ));
-        }
-        Ok(())
+        Err(setup(
+            format!("row-level security would hide rows of {} from the role {user}", self.name),
+            format!("Run: ALTER ROLE {} BYPASSRLS;", escape_identifier(user)),
+        ))
     }
 
     /// What of the table will not be in the stream, or may mislead.

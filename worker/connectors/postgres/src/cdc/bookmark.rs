@@ -1,16 +1,18 @@
 //! The stored position: an LSN, and what proves that it is a place in the same log.
 
 use prost::Message;
-use tabletide_common::{Code, Context, Result};
+use tabletide_common::{Code, Result};
 use tabletide_connector::Position;
 use tokio_postgres::types::Oid;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::drift::Shapes;
+use super::partitions::Families;
+use super::system::System;
+use crate::catalog::publication::Publication;
 use crate::catalog::table::Table;
 use crate::lsn::Lsn;
 use crate::table_name::TableName;
-use crate::wire::Session;
 
 /// Rises only when an older release must not read on. Adding a field does not need that.
 const FORMAT: u32 = 1;
@@ -26,8 +28,8 @@ pub(super) struct Bookmark {
     #[prost(fixed64, tag = "3")]
     pub(super) system_id: u64,
     #[prost(uint32, tag = "4")]
-    timeline: u32,
-    /// Where the full load's snapshot was taken, or zero.
+    pub(super) timeline: u32,
+    /// Where the last load's snapshot was taken, or zero.
     #[prost(uint64, tag = "5")]
     snapshot: u64,
     #[prost(message, repeated, tag = "6")]
@@ -37,52 +39,51 @@ pub(super) struct Bookmark {
     /// How often the stream has been reset onto a log that was behind the one before.
     #[prost(uint32, tag = "8")]
     era: u32,
+    /// Where `timeline` forked from the one before, or zero.
+    #[prost(uint64, tag = "9")]
+    pub(super) timeline_start: u64,
+    /// [`Publication::changed_by`], or zero.
+    #[prost(uint32, tag = "10")]
+    pub(super) publication_stamp: Oid,
+    #[prost(btree_map = "uint32, message", tag = "11")]
+    pub(super) families: Families,
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Followed {
+pub(super) struct Followed {
     #[prost(fixed64, tag = "1")]
     name_hash: u64,
     #[prost(uint32, tag = "2")]
-    oid: Oid,
-}
-
-/// Which log a server is writing.
-pub(super) struct System {
-    pub(super) id: u64,
-    timeline: u32,
-    pub(super) log_end: Lsn,
-}
-
-impl System {
-    pub(super) async fn identify(session: &mut Session) -> Result<Self> {
-        let [id, timeline, log_end] = session.query_row("IDENTIFY_SYSTEM").await?;
-        Ok(Self {
-            id: id.parse().context(Code::SourceProtocol, "the system identifier")?,
-            timeline: timeline.parse().context(Code::SourceProtocol, "the timeline")?,
-            log_end: log_end.parse()?,
-        })
-    }
+    pub(super) oid: Oid,
+    /// [`Publication::entry_of`] it, or zero.
+    #[prost(uint32, tag = "3")]
+    pub(super) entry: Oid,
 }
 
 impl Bookmark {
-    pub(super) fn new(
+    pub(super) fn new(lsn: Lsn) -> Self {
+        Self { format: FORMAT, lsn: lsn.0, ..Self::default() }
+    }
+
+    /// The same place, in the log of this server and for these tables.
+    pub(super) fn bound(
+        self,
         system: &System,
         tables: &[Table],
-        shapes: Shapes,
-        lsn: Lsn,
-        snapshot: Lsn,
+        publication: &Publication,
     ) -> Self {
-        let followed = |table: &Table| Followed { name_hash: hash(&table.name), oid: table.oid };
+        let followed = |table: &Table| Followed {
+            name_hash: hash(&table.name),
+            oid: table.oid,
+            entry: publication.entry_of(table),
+        };
         Self {
-            format: FORMAT,
-            lsn: lsn.0,
             system_id: system.id,
             timeline: system.timeline,
-            snapshot: snapshot.0,
+            timeline_start: system.timeline_start().0,
             tables: tables.iter().map(followed).collect(),
-            shapes,
-            era: 0,
+            publication_stamp: publication.changed_by,
+            ..self
         }
     }
 
@@ -114,8 +115,16 @@ impl Bookmark {
         Lsn(self.lsn)
     }
 
-    pub(super) fn snapshot(&self) -> Lsn {
-        Lsn(self.snapshot)
+    /// The value of `@td.cdc.meta.seg` for a commit. One may begin exactly where a snapshot was
+    /// taken, and must sort after that load.
+    pub(super) fn commit_segment(&self, lsn: Lsn) -> i128 {
+        self.segment(lsn) + i128::from(lsn.0 == self.snapshot)
+    }
+
+    /// Says that a load, and all changes before its snapshot, have been read.
+    pub(super) fn reach_snapshot(&mut self, snapshot: Lsn) {
+        self.snapshot = snapshot.0;
+        self.advance(snapshot);
     }
 
     /// Never moves back: while Postgres rereads its log, it reports places that we have passed.
@@ -124,9 +133,13 @@ impl Bookmark {
     }
 
     /// The table that the stream has been following under this name.
-    pub(super) fn followed(&self, name: &TableName) -> Option<Oid> {
+    pub(super) fn followed(&self, name: &TableName) -> Option<&Followed> {
         let name_hash = hash(name);
-        self.tables.iter().find(|table| table.name_hash == name_hash).map(|table| table.oid)
+        self.tables.iter().find(|table| table.name_hash == name_hash)
+    }
+
+    pub(super) fn tables(&self) -> impl Iterator<Item = Oid> {
+        self.tables.iter().map(|table| table.oid)
     }
 }
 
@@ -146,7 +159,7 @@ mod tests {
     fn the_stored_form_is_fixed_and_may_grow() {
         let first_release = "0801108002190700000000000000200328ff01";
         let mut bookmark = stored(first_release).unwrap();
-        assert_eq!((bookmark.lsn(), bookmark.snapshot()), (Lsn(0x100), Lsn(0xff)));
+        assert_eq!((bookmark.lsn(), bookmark.snapshot), (Lsn(0x100), 0xff));
         assert_eq!((bookmark.system_id, bookmark.timeline), (7, 3));
         assert_eq!(stored(&format!("{first_release}7801")).unwrap(), bookmark);
         bookmark.advance(Lsn(1));

@@ -2,18 +2,26 @@
 
 use std::collections::HashMap;
 use std::iter::repeat;
+use std::time::Duration;
 
-use tabletide_common::Result;
+use tabletide_common::{Code, Result};
 use tabletide_connector::change::{ChangeBuffer, Op, Row};
+use tokio::time::sleep;
 use tokio_postgres::types::Oid;
 
 use super::Reader;
-use super::layout::{BadColumn, Layout};
+use super::continuity::replaced;
+use super::layout::Layout;
 use super::pgoutput::{Cell, Change, Relation, Tuple};
-use super::start::replaced;
+use crate::catalog::server::is_unfinished;
 use crate::catalog::table::Table;
+use crate::copy::BadColumn;
 use crate::failure::unexpected;
 use crate::types::{Decoder, Types};
+
+const VISIBILITY_POLL: Duration = Duration::from_millis(50);
+/// A minute's worth.
+const VISIBILITY_POLLS: u32 = 1200;
 
 type Buffer = ChangeBuffer<Decoder>;
 
@@ -22,6 +30,8 @@ pub(super) struct Changes<'a> {
     reader: &'a Reader,
     tables: Vec<Table>,
     slots: HashMap<Oid, usize>,
+    /// By slot: whether the table's changes are passed over for now, because its load has them.
+    muted: Vec<bool>,
     /// By slot, once the stream has described the table.
     layouts: Vec<Option<Layout>>,
     types: Types,
@@ -36,18 +46,41 @@ impl<'a> Changes<'a> {
         Ok(Self {
             reader,
             slots: tables.iter().enumerate().map(|(slot, table)| (table.oid, slot)).collect(),
+            muted: vec![false; tables.len()],
             layouts: tables.iter().map(|_| None).collect(),
             tables,
             types,
         })
     }
 
-    pub(super) async fn describe(&mut self, relation: Relation, buffer: &mut Buffer) -> Result<()> {
+    /// Passes over the changes of these slots, and of no others.
+    pub(super) fn mute(&mut self, slots: &[usize]) {
+        self.muted.fill(false);
+        for slot in slots {
+            self.muted[*slot] = true;
+        }
+    }
+
+    fn slot(&self, oid: Oid) -> Option<usize> {
+        self.slots.get(&oid).copied().filter(|slot| !self.muted[*slot])
+    }
+
+    /// `xid` is that of the open transaction.
+    pub(super) async fn describe(
+        &mut self,
+        relation: Relation,
+        xid: u32,
+        buffer: &mut Buffer,
+    ) -> Result<()> {
         let Some(&slot) = self.slots.get(&relation.oid) else {
-            let namesake = self.tables.iter().find(|table| table.name == relation.name);
-            return namesake.map_or(Ok(()), |table| Err(replaced(self.reader, table)));
+            let mut tables = self.tables.iter().zip(&self.muted);
+            let namesake = tables.find(|(table, muted)| table.name == relation.name && !**muted);
+            return namesake.map_or(Ok(()), |(table, _)| Err(replaced(self.reader, &table.name)));
         };
         if self.layouts[slot].as_ref().is_none_or(|layout| layout.columns != relation.columns) {
+            if !self.types.unknown(&relation.columns).is_empty() {
+                wait_until_visible(self.reader, xid).await?;
+            }
             let table = &self.tables[slot];
             let layout = Layout::new(self.reader, &mut self.types, table, relation.columns).await?;
             layout.install(buffer, slot)?;
@@ -57,8 +90,8 @@ impl<'a> Changes<'a> {
     }
 
     pub(super) fn truncate(&self, oids: &[Oid], buffer: &mut Buffer) -> Result<()> {
-        for slot in oids.iter().filter_map(|oid| self.slots.get(oid)) {
-            buffer.row(*slot)?.end(Op::Truncate, 0);
+        for slot in oids.iter().filter_map(|oid| self.slot(*oid)) {
+            buffer.row(slot)?.end(Op::Truncate, 0);
         }
         Ok(())
     }
@@ -71,26 +104,49 @@ impl<'a> Changes<'a> {
         size: usize,
         buffer: &mut Buffer,
     ) -> Result<()> {
-        let Some(&slot) = self.slots.get(&oid) else { return Ok(()) };
-        let (op, data, old) = match change {
-            Change::Insert { new } => (Op::Insert, new, None),
-            Change::Update { old, new } => (Op::Update, new, old),
-            Change::Delete { old } => (Op::Delete, old, None),
-        };
-        let fits = |layout: &&Layout| {
-            data.width == layout.columns.len() && old.is_none_or(|old| old.width == data.width)
-        };
-        let layout = self.layouts[slot].as_ref().filter(fits);
+        let Some(slot) = self.slot(oid) else { return Ok(()) };
+        let layout = self.layouts[slot].as_ref().filter(|layout| change.fits(layout.columns.len()));
         let layout = layout.ok_or_else(|| unexpected("a row that does not fit its table"))?;
-        let mut row = buffer.row(slot)?;
-        match old {
-            Some(old) => fill(&mut row, data, old.cells()),
-            None => fill(&mut row, data, repeat(Cell::Null)),
-        }
-        .map_err(|bad| layout.value_error(self.reader, bad, |column| show(data, column)))?;
-        row.end(op, size);
-        Ok(())
+        let bad_value = |bad| layout.value_error(self.reader, bad, |key| show(change.data(), key));
+        write(buffer.row(slot)?, change, size).map_err(bad_value)
     }
+}
+
+/// Postgres streams a commit before other sessions see it: for a moment, or for as long as it waits
+/// for a synchronous standby. A type that the transaction made would look like one that is gone.
+async fn wait_until_visible(reader: &Reader, xid: u32) -> Result<()> {
+    let cause = format!("the transaction {xid} is logged, but its types are not yet visible");
+    for poll in 0..VISIBILITY_POLLS {
+        if !is_unfinished(&reader.catalog, xid).await? {
+            return Ok(());
+        }
+        if poll == 0 {
+            reader.note(format!("Waiting, because {cause}.")).await?;
+        }
+        sleep(VISIBILITY_POLL).await;
+    }
+    Err(Code::SourceUnavailable
+        .because(cause)
+        .fix("Check that the standbys in synchronous_standby_names are running."))
+}
+
+/// The change must fit the row's table.
+pub(crate) fn write(
+    mut row: Row<'_, Decoder>,
+    change: Change<'_>,
+    size: usize,
+) -> Result<(), BadColumn> {
+    let (op, old) = match change {
+        Change::Insert { .. } => (Op::Insert, None),
+        Change::Update { old, .. } => (Op::Update, old),
+        Change::Delete { .. } => (Op::Delete, None),
+    };
+    match old {
+        Some(old) => fill(&mut row, change.data(), old.cells())?,
+        None => fill(&mut row, change.data(), repeat(Cell::Null))?,
+    }
+    row.end(op, size);
+    Ok(())
 }
 
 fn fill<'a>(

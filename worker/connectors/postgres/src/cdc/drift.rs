@@ -13,7 +13,6 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 use tabletide_common::Result;
-use tabletide_connector::SourceEvent;
 use tokio_postgres::types::Oid;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -61,13 +60,7 @@ impl Watch {
             let earlier = self.shapes.get(&now.table);
             if let Some((earlier, table)) = earlier.zip(self.tables.get(&now.table)) {
                 for (column, what) in earlier.unseen_changes(&now) {
-                    let warning = format!(
-                        "The column {column} of {table} {what}. Postgres sends no changes for \
-                         that. Load the tables anew, with start_from=\"full\" and \
-                         `tdk fn update --reset-stage {}`.",
-                        reader.stream_flags
-                    );
-                    reader.output.send(SourceEvent::Warning(warning)).await?;
+                    reader.warn_of_unseen(format!("The column {column} of {table} {what}")).await?;
                 }
             }
             shapes.insert(now.table, Shape::new(&now, earlier));

@@ -5,13 +5,11 @@ use tabletide_connector::change::{BadValue, ChangeBuffer, SourceColumn};
 
 use super::Reader;
 use crate::catalog::table::{Column, Table};
-use crate::types::{Decoder, Kind, Types, Unfit};
+use crate::copy::BadColumn;
+use crate::types::{Decoder, Kind, Types};
 
 /// How much of a key's value an error shows.
 const KEY_CHARS: usize = 200;
-
-/// A column's index, and why its value cannot be read.
-pub(super) type BadColumn = (usize, Unfit);
 
 pub(super) struct Layout {
     pub(super) columns: Vec<Column>,
@@ -30,7 +28,7 @@ impl Layout {
         types.learn(&reader.catalog, &columns).await?;
         let kind = |column: &Column| {
             let path = [table.name.schema.as_str(), &table.name.table, &column.name];
-            match reader.settings.text_columns.contains(&path) {
+            match reader.settings.shared.text_columns.contains(&path) {
                 true => Kind::Printed,
                 false => types.kind(column.source_type),
             }

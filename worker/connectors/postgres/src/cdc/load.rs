@@ -1,85 +1,102 @@
-//! The full load: every table through binary `COPY`, in the snapshot of a new slot.
+//! A full load: tables through binary `COPY`, in the snapshot of a new slot.
 //!
 //! The snapshot shows exactly the transactions that commit before the slot's LSN, so load and
 //! stream meet with no gap and no overlap. It dies with the connection, and an interrupted load
 //! starts again from another.
 //!
-//! One thing escapes a snapshot: a table that is rewritten or truncated after it looks empty. So
-//! all tables are locked before any is read, and the snapshot is given up if one was quicker.
+//! A table that is added to a running stream is loaded alone, at a snapshot that is ahead of the
+//! stream's position. That load stays open while the other tables are followed up to the snapshot,
+//! so its batch, too, shows all tables at one moment, and a position need say nothing of it.
+//!
+//! Two things escape a snapshot: a table that is rewritten or truncated after it looks empty, and
+//! a partition that is attached after it brings rows that are in neither it nor the stream. So all
+//! tables are locked before any is read, and the snapshot is given up if such a change was quicker.
+
+use std::time::Duration;
 
 use arrow::util::display::array_value_to_string;
-use tabletide_common::Result;
+use tabletide_common::{Code, Context, Result};
 use tabletide_connector::change::{ChangeBuffer, ColumnBuilder, Op, Transaction};
-use tabletide_connector::{SafePoint, SourceEvent};
+use tokio_postgres::error::SqlState;
 
-use super::Reader;
-use super::bookmark::Bookmark;
 use super::layout::Layout;
+use super::{Outbox, Reader};
+use crate::catalog::server::is_working;
 use crate::catalog::table::{Table, with_parts};
-use crate::failure::unexpected;
+use crate::copy::{Fields, Rows};
+use crate::lsn::Lsn;
 use crate::types::{Decoder, Kind, Types};
-use crate::wire::{Cursor, Flow, PATIENCE, Session};
+use crate::wire::{PATIENCE, Session, silence};
 
-/// The signature, no flags and no extension. It comes in one message with the first row.
-const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-/// Stands in place of a row's count of fields.
-const TRAILER: u16 = u16::MAX;
+/// After this long without a byte, the server is asked what the `COPY` is doing.
+const QUIET: Duration = Duration::from_secs(15);
 
-/// Locks the tables and returns them as they are now. If the snapshot no longer shows their rows,
-/// ends its transaction and returns `None`.
+pub(super) struct OpenLoad {
+    pub(super) snapshot: Lsn,
+    pub(super) slots: Vec<usize>,
+}
+
+impl OpenLoad {
+    /// Every commit before the snapshot must have been read, and none after it.
+    pub(super) async fn end(self, outbox: &mut Outbox) -> Result<()> {
+        outbox.bookmark_mut().reach_snapshot(self.snapshot);
+        outbox.end_load().await
+    }
+}
+
+/// Locks the tables of `slots`, and brings `tables` up to date. If the snapshot no longer shows
+/// their rows, ends its transaction and returns `false`.
 pub(super) async fn lock(
     reader: &Reader,
     session: &mut Session,
-    tables: &[Table],
-) -> Result<Option<Vec<Table>>> {
-    let targets = tables.iter().map(Table::target).collect::<Vec<_>>().join(", ");
-    session.query(&format!("LOCK TABLE {targets} IN ACCESS SHARE MODE")).await?;
-    // The column is read in the snapshot; the function looks at the present.
-    let oids = tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(",");
-    let rewritten = with_parts(&format!("ARRAY[{oids}]"))
+    tables: &mut Vec<Table>,
+    slots: &[usize],
+) -> Result<bool> {
+    let list = |item: fn(&Table) -> String| {
+        slots.iter().map(|slot| item(&tables[*slot])).collect::<Vec<_>>().join(", ")
+    };
+    session.query(&format!("LOCK TABLE {} IN ACCESS SHARE MODE", list(Table::target))).await?;
+    // The catalog's tables are read in the snapshot; its functions look at the present.
+    let rewritten = with_parts(&format!("ARRAY[{}]", list(|table| table.oid.to_string())))
         + " SELECT oid FROM parts JOIN pg_class USING (oid)
-            WHERE nullif(relfilenode, 0) IS DISTINCT FROM pg_relation_filenode(oid)";
-    let locked = Table::read(&reader.catalog, &reader.settings.tables).await?;
+            WHERE nullif(relfilenode, 0) IS DISTINCT FROM pg_relation_filenode(oid)
+            UNION ALL (SELECT relid::oid FROM parts, pg_partition_tree(oid) WHERE oid = root
+                       EXCEPT SELECT oid FROM parts)";
+    let locked = Table::read(&reader.catalog, &reader.settings.shared.tables).await?;
     let locked: Vec<_> = locked.into_iter().flatten().collect();
     let same_tables = locked.iter().map(|table| table.oid).eq(tables.iter().map(|table| table.oid));
     if same_tables && session.query(&rewritten).await?.is_empty() {
-        return Ok(Some(locked));
+        *tables = locked;
+        return Ok(true);
     }
     session.query("ROLLBACK").await?;
-    Ok(None)
+    Ok(false)
 }
 
-/// Sends all rows of the locked tables, then the safe point, and ends the transaction.
+/// Sends all rows of the locked tables, and ends the snapshot's transaction.
 pub(super) async fn send(
     reader: &Reader,
     session: &mut Session,
     tables: &[Table],
-    published: &[bool],
-    bookmark: &Bookmark,
+    load: &OpenLoad,
+    outbox: &mut Outbox,
 ) -> Result<()> {
-    reader.output.send(SourceEvent::LoadStarted).await?;
+    let [pid] = session.query_row("SELECT pg_backend_pid()").await?;
+    let pid = pid.parse().context(Code::SourceProtocol, "the process id")?;
     let mut types = Types::default();
-    let mut buffer = ChangeBuffer::new(tables.len());
-    buffer.begin(Transaction::load(bookmark.segment(bookmark.lsn())));
-    for (slot, table) in tables.iter().enumerate() {
+    outbox.begin_load().await?;
+    outbox.begin(Transaction::load(outbox.bookmark().segment(load.snapshot)));
+    for &slot in &load.slots {
+        let table = &tables[slot];
         let layout = Layout::new(reader, &mut types, table, table.columns.clone()).await?;
-        layout.install(&mut buffer, slot)?;
-        if published.get(slot) == Some(&true) {
-            buffer.row(slot)?.end(Op::Truncate, 0);
-        }
+        layout.install(&mut outbox.buffer, slot)?;
+        outbox.begin_table(slot, reader.published.get(slot) == Some(&true)).await?;
         session.start_copy(&copy_statement(table, &layout)).await?;
-        let rows = copy(reader, session, &layout, &mut buffer, slot).await?;
-        let mut chunks = buffer.take_open()?;
-        if chunks.is_empty() {
-            chunks.push(buffer.empty_chunk(slot)?);
-        }
-        reader.output.send(SourceEvent::Partial(chunks)).await?;
+        let rows = TableCopy { reader, pid, layout, slot }.read(session, outbox).await?;
         reader.note(format!("Loaded {rows} rows of {}.", table.name)).await?;
     }
-    let point = SafePoint { position: bookmark.position(), caught_up: 0, wants_ack: false };
-    reader.output.send(SourceEvent::Safe(Vec::new(), point)).await?;
     session.query("COMMIT").await?;
-    Ok(())
+    outbox.commit().await
 }
 
 fn copy_statement(table: &Table, layout: &Layout) -> String {
@@ -95,63 +112,60 @@ fn copy_statement(table: &Table, layout: &Layout) -> String {
     format!("COPY {source} TO STDOUT (FORMAT binary)")
 }
 
-/// Reads one `COPY` to its end, and returns how many rows it had.
-async fn copy(
-    reader: &Reader,
-    session: &mut Session,
-    layout: &Layout,
-    buffer: &mut ChangeBuffer<Decoder>,
+/// One table's `COPY`, which has been started in the server process `pid`.
+struct TableCopy<'a> {
+    reader: &'a Reader,
+    pid: i32,
+    layout: Layout,
     slot: usize,
-) -> Result<u64> {
-    let mut rows = 0;
-    loop {
-        while let Some(frame) = session.frames.buffered()? {
-            let mut fields = match (frame.tag, rows) {
-                (b'd', 0) => Cursor(frame.body.strip_prefix(HEADER).unwrap_or(frame.body)),
-                (b'd', _) => Cursor(frame.body),
-                (b'Z', _) => return Ok(rows),
-                _ => continue,
-            };
-            match fields.u16()? {
-                TRAILER => continue,
-                count if usize::from(count) == layout.kinds.len() => rows += 1,
-                _ => return Err(unexpected("a row with the wrong number of columns")),
-            }
-            append_row(reader, layout, buffer, slot, fields)?;
-            if buffer.open_is_full() {
-                reader.output.send(SourceEvent::Partial(buffer.take_open()?)).await?;
-            }
-        }
-        session.frames.fill(Flow::Buffered, PATIENCE).await?;
-    }
 }
 
-fn append_row(
-    reader: &Reader,
-    layout: &Layout,
-    buffer: &mut ChangeBuffer<Decoder>,
-    slot: usize,
-    fields: Cursor<'_>,
-) -> Result<()> {
-    let mut row = buffer.row(slot)?;
-    let mut rest = fields;
-    for column in 0..layout.kinds.len() {
-        if let Some(bytes) = rest.nullable()?
-            && let Err(reason) = row.new_value(column).append_binary(bytes)
-        {
-            return Err(
-                layout.value_error(reader, (column, reason), |key| show(layout, fields, key))
-            );
+impl TableCopy<'_> {
+    /// Returns how many rows it had.
+    ///
+    /// A scan of dead rows may be silent for long, and a broken connection is for ever. They are
+    /// told apart by asking the server, and then waiting once more for rows that were on their way.
+    async fn read(self, session: &mut Session, outbox: &mut Outbox) -> Result<u64> {
+        let mut rows = Rows::new(self.layout.kinds.len());
+        let (mut silent, mut suspect) = (Duration::ZERO, false);
+        loop {
+            let before = rows.count;
+            match rows.read(session, QUIET, |row| self.append(&mut outbox.buffer, row)).await {
+                Ok(true) => {
+                    (silent, suspect) = (Duration::ZERO, false);
+                    outbox.spill().await?;
+                }
+                Ok(false) => return Ok(rows.count),
+                Err(failure) if failure.is(&SqlState::CONNECTION_FAILURE) => {
+                    let stuck = rows.count == before;
+                    silent = if stuck { silent + QUIET } else { QUIET };
+                    if stuck && suspect || silent >= PATIENCE {
+                        return Err(silence(silent).into());
+                    }
+                    suspect = is_working(&self.reader.catalog, self.pid).await != Ok(true);
+                }
+                Err(failure) => return Err(failure.into()),
+            }
         }
     }
-    row.end(Op::Insert, fields.0.len());
-    Ok(())
-}
 
-/// One field of a row, for people.
-fn show(layout: &Layout, mut fields: Cursor<'_>, column: usize) -> Option<String> {
-    let bytes = std::iter::from_fn(|| fields.nullable().ok()).nth(column)??;
-    let mut decoder = Decoder::new(&layout.kinds[column]);
-    decoder.append_binary(bytes).ok()?;
-    array_value_to_string(&decoder.finish(), 0).ok()
+    /// Returns whether the buffer is full.
+    fn append(&self, buffer: &mut ChangeBuffer<Decoder>, fields: Fields<'_>) -> Result<bool> {
+        let mut row = buffer.row(self.slot)?;
+        fields.decode(
+            |column, value| {
+                value.map_or(Ok(()), |bytes| row.new_value(column).append_binary(bytes))
+            },
+            |bad| self.layout.value_error(self.reader, bad, |key| self.show(fields, key)),
+        )?;
+        row.end(Op::Insert, fields.size());
+        Ok(buffer.open_is_full())
+    }
+
+    /// One field of a row, for people.
+    fn show(&self, fields: Fields<'_>, column: usize) -> Option<String> {
+        let mut decoder = Decoder::new(&self.layout.kinds[column]);
+        decoder.append_binary(fields.get(column)?).ok()?;
+        array_value_to_string(&decoder.finish(), 0).ok()
+    }
 }

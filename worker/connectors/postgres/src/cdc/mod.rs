@@ -11,31 +11,39 @@
 //! position without a word, so that is checked first, and again once we hold the slot.
 
 mod bookmark;
-mod changes;
+pub(crate) mod changes;
+mod continuity;
 mod drift;
 mod follow;
+mod guard;
 mod layout;
 mod load;
 mod lookout;
-mod outbox;
-mod pgoutput;
+mod partitions;
+pub(crate) mod pgoutput;
 mod prerequisites;
 mod start;
 mod status;
+mod stream;
+mod system;
 
 use std::sync::Arc;
 
 pub(crate) use prerequisites::check;
 use tabletide_common::{Error, Result};
-use tabletide_connector::change::lost_position;
+use tabletide_connector::change::{self, lost_position};
 use tabletide_connector::{Output, ReadRequest, SourceEvent};
 
 use self::bookmark::Bookmark;
+use self::guard::Guard;
 use crate::catalog::Catalog;
 use crate::catalog::server::Server;
 use crate::endpoint::Endpoint;
 use crate::settings::Settings;
+use crate::types::Decoder;
 use crate::wire::Session;
+
+type Outbox = change::Outbox<Decoder, Guard>;
 
 /// What every phase of one reader needs.
 struct Reader {
@@ -44,6 +52,8 @@ struct Reader {
     server: Server,
     settings: Settings,
     stream_flags: String,
+    /// [`ReadRequest::published`].
+    published: Vec<bool>,
     output: Output,
 }
 
@@ -54,6 +64,20 @@ impl Reader {
 
     async fn note(&self, line: String) -> Result<()> {
         self.output.send(SourceEvent::Note(line)).await
+    }
+
+    async fn warn(&self, warning: String) -> Result<()> {
+        self.output.send(SourceEvent::Warning(warning)).await
+    }
+
+    /// Says that rows of the source may differ from those published, and how to mend that.
+    async fn warn_of_unseen(&self, what: String) -> Result<()> {
+        self.warn(format!(
+            "{what}. Postgres sends no changes for that. Load the tables anew, with \
+             start_from=\"full\" and `tdk fn update --reset-stage {}`.",
+            self.stream_flags
+        ))
+        .await
     }
 }
 
@@ -66,6 +90,7 @@ pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
         former_position,
         published,
         feedback,
+        ..
     } = request;
     let settings = Settings::parse(&settings)?;
     let stored = position.as_ref().map(Bookmark::read).transpose()?;
@@ -76,7 +101,8 @@ pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
     let server = Server::read(&catalog).await?;
     server.check_version()?;
     server.check_wal_level()?;
-    let reader = Arc::new(Reader { endpoint, catalog, server, settings, stream_flags, output });
+    let reader =
+        Arc::new(Reader { endpoint, catalog, server, settings, stream_flags, published, output });
     for warning in &reader.endpoint.warnings {
         reader.note(warning.clone()).await?;
     }
@@ -85,7 +111,7 @@ pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
         None => {
             // A reset is also the way out of a position that cannot be read.
             let former = former_position.and_then(|former| Bookmark::read(&former).ok());
-            start::begin(&reader, session, &published, former.as_ref()).await?
+            start::begin(&reader, session, former.as_ref()).await?
         }
     };
     let logged = stored.map(|stored| stored.lsn()).unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::types::{EPOCH_MICROS, SourceType};
 use crate::wire::Cursor;
 
 #[derive(Debug)]
-pub(super) enum Message<'a> {
+pub(crate) enum Message<'a> {
     /// The server has sent every transaction that commits before `lsn`.
     Keepalive {
         lsn: Lsn,
@@ -34,23 +34,38 @@ pub(super) enum Message<'a> {
 }
 
 #[derive(Debug)]
-pub(super) struct Relation {
-    pub(super) oid: Oid,
-    pub(super) name: TableName,
-    pub(super) columns: Vec<Column>,
+pub(crate) struct Relation {
+    pub(crate) oid: Oid,
+    pub(crate) name: TableName,
+    pub(crate) columns: Vec<Column>,
 }
 
 /// An old tuple holds the replica identity's columns, and null in all others. An update has one
 /// only if those columns changed, are stored out of line, or are the whole row.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Change<'a> {
+pub(crate) enum Change<'a> {
     Insert { new: Tuple<'a> },
     Update { old: Option<Tuple<'a>>, new: Tuple<'a> },
     Delete { old: Tuple<'a> },
 }
 
+impl<'a> Change<'a> {
+    /// The new row, or the removed one.
+    pub(crate) fn data(self) -> Tuple<'a> {
+        match self {
+            Self::Insert { new } | Self::Update { new, .. } => new,
+            Self::Delete { old } => old,
+        }
+    }
+
+    pub(crate) fn fits(self, width: usize) -> bool {
+        let old_misfits = matches!(self, Self::Update { old: Some(old), .. } if old.width != width);
+        self.data().width == width && !old_misfits
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cell<'a> {
+pub(crate) enum Cell<'a> {
     Null,
     /// A large value that an update did not touch, and that the log therefore lacks.
     Unchanged,
@@ -59,8 +74,8 @@ pub(super) enum Cell<'a> {
 
 /// A row's cells, known to be well formed.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tuple<'a> {
-    pub(super) width: usize,
+pub(crate) struct Tuple<'a> {
+    pub(crate) width: usize,
     cells: Cursor<'a>,
 }
 
@@ -73,7 +88,7 @@ impl<'a> Tuple<'a> {
         Ok(tuple)
     }
 
-    pub(super) fn cells(mut self) -> impl Iterator<Item = Cell<'a>> {
+    pub(crate) fn cells(mut self) -> impl Iterator<Item = Cell<'a>> {
         (0..self.width).map_while(move |_| cell(&mut self.cells).ok())
     }
 }
@@ -89,7 +104,7 @@ fn cell<'a>(cells: &mut Cursor<'a>) -> Result<Cell<'a>> {
 
 impl<'a> Message<'a> {
     /// Reads the body of a `CopyData` message.
-    pub(super) fn parse(body: &'a [u8]) -> Result<Self> {
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self> {
         let mut body = Cursor(body);
         match body.u8()? {
             b'k' => {
@@ -155,7 +170,6 @@ fn change(kind: u8, mut body: Cursor<'_>) -> Result<Change<'_>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::mutations;
 
     const UPDATE: &[u8] = b"U\0\0\x40\0K\0\x02t\0\0\0\x011nN\0\x02t\0\0\0\x017u";
     const RELATION: &[u8] = b"R\0\0\x40\0public\0t\0d\0\x01\x01id\0\0\0\0\x17\xff\xff\xff\xff";
@@ -191,15 +205,5 @@ mod tests {
             assert!((0..bytes.len()).all(|end| Message::parse(&bytes[..end]).is_err()));
         }
         assert!(Message::parse(&logical(b"S\0\0\0\x01\x01")).is_err());
-    }
-
-    #[test]
-    fn no_message_panics_or_gives_a_short_tuple() {
-        let samples = [UPDATE, RELATION, b"T\0\0\0\x01\0\0\0\x40\0", &[b'B'; 21]].map(logical);
-        for bytes in mutations(&samples, 20_000) {
-            if let Ok(Message::Change(_, Change::Update { new, .. })) = Message::parse(&bytes) {
-                assert_eq!(new.cells().count(), new.width);
-            }
-        }
     }
 }

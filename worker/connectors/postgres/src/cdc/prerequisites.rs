@@ -15,12 +15,13 @@ use crate::catalog::slot::Slot;
 use crate::catalog::table::{self, Table};
 use crate::endpoint::Endpoint;
 use crate::settings::{Settings, Start};
+use crate::table_name::TableName;
 use crate::wire::Session;
 
 pub(crate) async fn check(connection: &Value, sources: &[Value]) -> Vec<Check> {
     let mut checks = Vec::new();
     if let Err(problem) = check_all(connection, sources, &mut checks).await {
-        checks.push(outcome("connection", Err(problem)));
+        checks.push(Check::new("connection", Err(problem)));
     }
     checks
 }
@@ -34,11 +35,14 @@ async fn check_all(connection: &Value, sources: &[Value], checks: &mut Vec<Check
         Err(problem) => return replication.and(Err(problem)),
     };
     checks.extend([
-        outcome("login", Ok(())),
-        outcome("server version", server.check_version()),
-        outcome("wal_level", server.check_wal_level()),
-        outcome("replication connection", replication),
+        Check::new("login", Ok(())),
+        Check::new("server version", server.check_version()),
+        Check::new("wal_level", server.check_wal_level()),
+        Check::new("replication connection", replication),
     ]);
+    if sources.is_empty() {
+        checks.push(Check::new("room for a slot", check_room(&server, "a slot")));
+    }
     if server.check_version().is_ok() {
         for source in sources {
             let settings = Settings::parse(source)?;
@@ -47,10 +51,6 @@ async fn check_all(connection: &Value, sources: &[Value], checks: &mut Vec<Check
         }
     }
     Ok(())
-}
-
-fn outcome(name: impl Into<String>, result: Result<()>) -> Check {
-    Check { name: name.into(), problem: result.err() }
 }
 
 /// What the source has of the things that one stream's settings name.
@@ -63,8 +63,9 @@ pub(super) struct Survey {
 
 impl Survey {
     pub(super) async fn take(catalog: &Catalog, settings: &Settings) -> Result<Self> {
+        let tables = Table::read(catalog, &settings.shared.tables).await?;
         Ok(Self {
-            tables: Table::read(catalog, &settings.tables).await?.into_iter().flatten().collect(),
+            tables: tables.into_iter().flatten().collect(),
             publication: Publication::read(catalog, settings).await?,
             slot: Slot::read(catalog, &settings.slot).await?,
         })
@@ -77,24 +78,25 @@ impl Survey {
         settings: &Settings,
         start: Start,
     ) -> Vec<Check> {
-        let table_checks = settings.tables.iter().map(|name| {
-            let result = match self.tables.iter().find(|table| table.name == *name) {
-                None => Err(table::missing(name, &endpoint.database)),
-                Some(table) => table.check_changes(server.major_version).and(match start {
-                    Start::Full => table.check_load(&endpoint.user),
-                    _ => Ok(()),
-                }),
-            };
-            outcome(format!("table {name}"), result)
-        });
+        let mut checks = Vec::new();
+        for name in &settings.shared.tables {
+            let table = self.table(name, endpoint);
+            let changes = table.clone().and_then(|table| table.check_changes(server.major_version));
+            checks.push(Check::new(format!("table {name}"), changes));
+            if let (Ok(table), Start::Full) = (table, start) {
+                checks.extend(load_checks(table, endpoint));
+            }
+        }
         let publication = self.publication_change(endpoint, server, settings, start).map(drop);
         let slot = self.check_slot(server, settings, start);
-        table_checks
-            .chain([
-                outcome(format!("publication {}", settings.publication), publication),
-                outcome(format!("slot {}", settings.slot), slot),
-            ])
-            .collect()
+        checks.push(Check::new(format!("publication {}", settings.publication), publication));
+        checks.push(Check::new(format!("slot {}", settings.slot), slot));
+        checks
+    }
+
+    pub(super) fn table(&self, name: &TableName, endpoint: &Endpoint) -> Result<&Table> {
+        let table = self.tables.iter().find(|table| table.name == *name);
+        table.ok_or_else(|| table::missing(name, &endpoint.database))
     }
 
     /// The statements, if any, that make the publication right.
@@ -177,16 +179,31 @@ impl Survey {
                 format!("the slot {name} {state}"),
                 format!("Once the publication exists, run: {statement}"),
             ))
-        } else if self.slot.is_none() && !server.has_free_slot {
-            Err(setup(
-                format!("there is no room for the slot {name}: max_replication_slots are in use"),
-                "Drop a slot with pg_drop_replication_slot, or raise max_replication_slots with \
-                 ALTER SYSTEM and restart Postgres.",
-            ))
+        } else if self.slot.is_none() {
+            check_room(server, &format!("the slot {name}"))
         } else {
             Ok(())
         }
     }
+}
+
+pub(super) fn load_checks(table: &Table, endpoint: &Endpoint) -> [Check; 2] {
+    let (name, user) = (&table.name, &endpoint.user);
+    [
+        Check::new(format!("SELECT on {name}"), table.check_privileges(user)),
+        Check::new(format!("row security of {name}"), table.check_row_security(user)),
+    ]
+}
+
+fn check_room(server: &Server, slot: &str) -> Result<()> {
+    if server.has_free_slot {
+        return Ok(());
+    }
+    Err(setup(
+        format!("there is no room for {slot}: max_replication_slots are in use"),
+        "Drop a slot with pg_drop_replication_slot, or raise max_replication_slots with \
+         ALTER SYSTEM and restart Postgres.",
+    ))
 }
 
 fn setup(cause: String, fix: impl Into<String>) -> Error {

@@ -5,17 +5,23 @@
 //! slot made after the publication starts past all such changes. For the same reason, and for its
 //! snapshot, "now" on a slot that already exists is taken from a second, temporary slot.
 
+use std::mem::{replace, take};
+use std::sync::Arc;
 use std::time::Duration;
 
 use postgres_protocol::escape::escape_identifier;
-use tabletide_common::{Code, Error, Result};
-use tabletide_connector::SourceEvent;
+use tabletide_common::{Code, Result};
+use tabletide_connector::Check;
 use tokio::time::{Instant, sleep};
 
-use super::bookmark::{Bookmark, System};
-use super::drift::{Shapes, Watch};
-use super::prerequisites::Survey;
-use super::{Reader, load};
+use super::bookmark::Bookmark;
+use super::continuity::{check_log, check_slot, check_tables};
+use super::drift::Watch;
+use super::guard::Guard;
+use super::load::OpenLoad;
+use super::prerequisites::{Survey, load_checks};
+use super::system::System;
+use super::{Outbox, Reader, load, partitions};
 use crate::catalog::publication::Publication;
 use crate::catalog::server::present_end;
 use crate::catalog::slot::Slot;
@@ -24,71 +30,124 @@ use crate::lsn::Lsn;
 use crate::settings::Start;
 use crate::wire::Session;
 
-/// How often a table may be rewritten under a fresh snapshot before the reader gives up.
+/// How often a table may be altered under a fresh snapshot before the reader gives up.
 const SNAPSHOT_ATTEMPTS: usize = 5;
 const SLOT_POLL: Duration = Duration::from_millis(100);
 
 pub(super) struct Started {
     pub(super) session: Session,
-    pub(super) bookmark: Bookmark,
+    pub(super) outbox: Outbox,
     pub(super) tables: Vec<Table>,
+    /// A load that ends only when the other tables have been followed up to its snapshot.
+    pub(super) load: Option<OpenLoad>,
 }
 
 /// Starts a new or reset stream.
 pub(super) async fn begin(
-    reader: &Reader,
+    reader: &Arc<Reader>,
     mut session: Session,
-    published: &[bool],
     former: Option<&Bookmark>,
 ) -> Result<Started> {
     let system = System::identify(&mut session).await?;
     let start = reader.settings.start;
-    for _ in 0..SNAPSHOT_ATTEMPTS {
+    let mut attempts = 0;
+    loop {
         wait_for_slot(reader).await?;
         let survey = Survey::take(&reader.catalog, &reader.settings).await?;
-        prepare(reader, &mut session, &survey, start).await?;
+        let publication = prepare(reader, &mut session, &survey, start).await?;
         let lsn = match (start, survey.usable_slot()) {
             (Start::Head, Some(slot)) => slot.confirmed,
             (Start::At(lsn), Some(slot)) => reachable(reader, lsn, slot).await?,
-            _ => present_from_new_slot(reader, &mut session, &survey).await?,
+            _ => present_from_new_slot(reader, &mut session, &survey, start).await?,
         };
-        if start != Start::Full {
-            let shapes = Watch::new(&survey.tables, Shapes::new()).look(reader).await?;
-            let bookmark =
-                Bookmark::new(&system, &survey.tables, shapes, lsn, Lsn::default()).after(former);
-            return Ok(Started { session, bookmark, tables: survey.tables });
+        let mut tables = survey.tables;
+        let slots: Vec<_> = (0..tables.len()).collect();
+        if start == Start::Full && !load::lock(reader, &mut session, &mut tables, &slots).await? {
+            retry(reader, &mut attempts).await?;
+            continue;
         }
-        if let Some(tables) = load::lock(reader, &mut session, &survey.tables).await? {
-            let shapes = Watch::new(&tables, Shapes::new()).look(reader).await?;
-            let bookmark = Bookmark::new(&system, &tables, shapes, lsn, lsn).after(former);
-            load::send(reader, &mut session, &tables, published, &bookmark).await?;
-            return Ok(Started { session, bookmark, tables });
+        let bookmark = Bookmark::new(lsn).after(former).bound(&system, &tables, &publication);
+        let mut outbox = outbox(reader, &tables, bookmark).await?;
+        if start == Start::Full {
+            let load = OpenLoad { snapshot: lsn, slots };
+            load::send(reader, &mut session, &tables, &load, &mut outbox).await?;
+            load.end(&mut outbox).await?;
         }
-        reader.note("A table was rewritten after the snapshot; taking another.".to_owned()).await?;
+        return Ok(Started { session, outbox, tables, load: None });
     }
-    Err(Code::SourceUnavailable
-        .because("the tables keep being rewritten or truncated as the full load begins")
-        .fix("The load starts again by itself."))
 }
 
-/// Goes on from a stored position, unless changes after it may be missing.
+/// Goes on from a stored position, unless changes after it may be missing. A `"full"` stream first
+/// loads the tables that are new to it.
 pub(super) async fn resume(
-    reader: &Reader,
+    reader: &Arc<Reader>,
     mut session: Session,
     stored: &Bookmark,
 ) -> Result<Started> {
     let system = System::identify(&mut session).await?;
     check_log(reader, &system, stored)?;
-    let survey = Survey::take(&reader.catalog, &reader.settings).await?;
-    check_slot(reader, survey.slot.as_ref(), stored.lsn())?;
-    for table in &survey.tables {
-        check_followed(reader, &survey, table, stored)?;
+    let mut attempts = 0;
+    loop {
+        let survey = Survey::take(&reader.catalog, &reader.settings).await?;
+        check_slot(reader, survey.slot.as_ref(), stored.lsn())?;
+        check_tables(reader, &survey, stored).await?;
+        let slots = added_slots(reader, &survey, stored)?;
+        let publication = prepare(reader, &mut session, &survey, Start::Tail).await?;
+        let load = match slots.is_empty() {
+            true => None,
+            false => {
+                let snapshot = present_from_new_slot(reader, &mut session, &survey, Start::Full);
+                Some(OpenLoad { snapshot: snapshot.await?, slots })
+            }
+        };
+        let mut tables = survey.tables;
+        if let Some(load) = &load
+            && !load::lock(reader, &mut session, &mut tables, &load.slots).await?
+        {
+            retry(reader, &mut attempts).await?;
+            continue;
+        }
+        let bookmark = stored.clone().bound(&system, &tables, &publication);
+        let mut outbox = outbox(reader, &tables, bookmark).await?;
+        if let Some(load) = &load {
+            load::send(reader, &mut session, &tables, load, &mut outbox).await?;
+        }
+        return Ok(Started { session, outbox, tables, load });
     }
-    prepare(reader, &mut session, &survey, Start::Tail).await?;
-    let shapes = Watch::new(&survey.tables, stored.shapes.clone()).look(reader).await?;
-    let bookmark = Bookmark::new(&system, &survey.tables, shapes, stored.lsn(), stored.snapshot())
-        .after(Some(stored));
-    Ok(Started { session, bookmark, tables: survey.tables })
+}
+
+/// The slots that need a load of their own. An error if one cannot have it.
+fn added_slots(reader: &Reader, survey: &Survey, stored: &Bookmark) -> Result<Vec<usize>> {
+    let mut slots = Vec::new();
+    for (slot, table) in survey.tables.iter().enumerate() {
+        if reader.settings.start == Start::Full && stored.followed(&table.name).is_none() {
+            first_problem(load_checks(table, &reader.endpoint))?;
+            slots.push(slot);
+        }
+    }
+    Ok(slots)
+}
+
+fn first_problem(checks: impl IntoIterator<Item = Check>) -> Result<()> {
+    checks.into_iter().find_map(|check| check.problem).map_or(Ok(()), Err)
+}
+
+async fn retry(reader: &Reader, attempts: &mut usize) -> Result<()> {
+    *attempts += 1;
+    if *attempts == SNAPSHOT_ATTEMPTS {
+        return Err(Code::SourceUnavailable
+            .because("the tables keep being rewritten or repartitioned as the full load begins")
+            .fix("The load starts again by itself."));
+    }
+    reader.note("A table was altered after the snapshot; taking another.".to_owned()).await
+}
+
+/// Completes the bookmark with what later looks at the catalog are compared to.
+async fn outbox(reader: &Arc<Reader>, tables: &[Table], mut bookmark: Bookmark) -> Result<Outbox> {
+    bookmark.shapes = Watch::new(tables, take(&mut bookmark.shapes)).look(reader).await?;
+    partitions::adopt(reader, tables, &mut bookmark.families).await?;
+    let guard = Guard::new(reader.clone(), bookmark).await?;
+    Ok(Outbox::new(reader.output.clone(), guard, tables.len(), reader.settings.shared.format))
 }
 
 /// Checks every prerequisite, and only then completes the publication.
@@ -97,32 +156,30 @@ async fn prepare(
     session: &mut Session,
     survey: &Survey,
     start: Start,
-) -> Result<()> {
+) -> Result<Publication> {
     let Reader { endpoint, server, settings, catalog, .. } = reader;
-    let checks = survey.checks(endpoint, server, settings, start);
-    if let Some(problem) = checks.into_iter().find_map(|check| check.problem) {
-        return Err(problem);
-    }
+    first_problem(survey.checks(endpoint, server, settings, start))?;
     if let Some(statements) = survey.publication_change(endpoint, server, settings, start)? {
         session.query(&statements).await?;
         reader.note(format!("Ran: {statements}")).await?;
-        let publication = Publication::read(catalog, settings).await?;
-        let is_hidden = |table: &&Table| publication.as_ref().is_none_or(|found| !found.has(table));
-        if let Some(Table { name, .. }) = survey.tables.iter().find(is_hidden) {
-            return Err(Code::SourceSetup
-                .because(format!("the changes of {name} would come under its partitioned table"))
-                .fix("Follow either the partitioned table or its partitions in one publication."));
-        }
+    }
+    let publication = Publication::read(catalog, settings).await?.ok_or_else(|| {
+        Code::SourceSetup.because(format!("the publication {} was dropped", settings.publication))
+    })?;
+    if let Some(Table { name, .. }) = survey.tables.iter().find(|table| !publication.has(table)) {
+        return Err(Code::SourceSetup
+            .because(format!("the changes of {name} would come under its partitioned table"))
+            .fix("Follow either the partitioned table or its partitions in one publication."));
     }
     let paths = survey.tables.iter().flat_map(|Table { name, columns, .. }| {
         columns.iter().map(|column| [name.schema.as_str(), &name.table, &column.name])
     });
-    let mut warnings = settings.text_columns.unused(&paths.collect::<Vec<_>>());
+    let mut warnings = settings.shared.text_columns.unused(&paths.collect::<Vec<_>>());
     warnings.extend(survey.tables.iter().flat_map(Table::warnings));
     for warning in warnings {
-        reader.output.send(SourceEvent::Warning(warning)).await?;
+        reader.warn(warning).await?;
     }
-    Ok(())
+    Ok(publication)
 }
 
 /// For a full load, leaves the session in a transaction that sees the database as of the result.
@@ -130,6 +187,7 @@ async fn present_from_new_slot(
     reader: &Reader,
     session: &mut Session,
     survey: &Survey,
+    start: Start,
 ) -> Result<Lsn> {
     let temporary = survey.usable_slot().is_some();
     let (name, lifetime) = match temporary {
@@ -141,7 +199,7 @@ async fn present_from_new_slot(
         reader.note(format!("Replacing the slot {name}, which has lost its log.")).await?;
         session.query(&drop_slot).await?;
     }
-    let snapshot = if reader.settings.start == Start::Full {
+    let snapshot = if start == Start::Full {
         session.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
         "USE_SNAPSHOT"
     } else {
@@ -188,71 +246,9 @@ pub(super) async fn wait_for_slot(reader: &Reader) -> Result<()> {
                 "Stop what is reading it, or run: SELECT pg_terminate_backend({pid});"
             )));
         }
-        if !std::mem::replace(&mut noted, true) {
+        if !replace(&mut noted, true) {
             reader.note(format!("Waiting, because {cause}.")).await?;
         }
         sleep(SLOT_POLL).await;
     }
-}
-
-pub(super) fn check_log(reader: &Reader, system: &System, bookmark: &Bookmark) -> Result<()> {
-    if system.id != bookmark.system_id {
-        return Err(reader.lost(format!(
-            "this is another Postgres cluster: its system identifier is {}, not {}",
-            system.id, bookmark.system_id
-        )));
-    }
-    if system.log_end < bookmark.lsn() {
-        return Err(reader.lost(format!(
-            "the log ends at {}, before the stream's position {}, as after a restore",
-            system.log_end,
-            bookmark.lsn()
-        )));
-    }
-    Ok(())
-}
-
-pub(super) fn check_slot(reader: &Reader, slot: Option<&Slot>, position: Lsn) -> Result<()> {
-    let what = match slot {
-        None => "no longer exists".to_owned(),
-        Some(slot) if !slot.suits => "has been replaced by a slot of another kind".to_owned(),
-        Some(slot) if slot.invalidated => {
-            "has lost its log, as when max_slot_wal_keep_size is exceeded".to_owned()
-        }
-        Some(slot) if slot.confirmed > position => format!(
-            "is at {}, past the stream's position {position}: something else moved or replaced it",
-            slot.confirmed
-        ),
-        Some(_) => return Ok(()),
-    };
-    Err(reader.lost(format!("the slot {} {what}", reader.settings.slot)))
-}
-
-fn check_followed(
-    reader: &Reader,
-    survey: &Survey,
-    table: &Table,
-    stored: &Bookmark,
-) -> Result<()> {
-    let (name, publication) = (&table.name, &reader.settings.publication);
-    match stored.followed(name) {
-        None if reader.settings.start == Start::Full => Err(Code::SourceSetup
-            .because(format!(
-                "the table {name} was added after the full load, so it lacks its rows"
-            ))
-            .fix(format!(
-                "Load all tables anew with `tdk fn update --reset-stage {}`, or remove the table.",
-                reader.stream_flags
-            ))),
-        Some(oid) if oid != table.oid => Err(replaced(reader, table)),
-        Some(_) if survey.publication.as_ref().is_none_or(|found| !found.has(table)) => {
-            Err(reader
-                .lost(format!("the publication {publication} no longer has the table {name}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-pub(super) fn replaced(reader: &Reader, table: &Table) -> Error {
-    reader.lost(format!("the table {} has been replaced by another of that name", table.name))
 }

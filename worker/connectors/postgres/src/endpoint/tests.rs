@@ -1,4 +1,5 @@
 use serde_json::json;
+use tabletide_connector::login::HIDDEN;
 
 use super::*;
 use crate::testing::mutations;

@@ -34,7 +34,7 @@ enum Mode {
     VerifyFull,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Tls {
     mode: Mode,
     /// Without one, `verify-full` trusts what the operating system trusts.

@@ -95,8 +95,7 @@ pub(crate) struct Types(HashMap<Oid, Definition>);
 impl Types {
     /// Looks up the columns' types that are new, and the types that those are made of.
     pub(crate) async fn learn(&mut self, catalog: &Catalog, columns: &[Column]) -> Result<()> {
-        let types = columns.iter().map(|column| column.source_type.oid);
-        let types: Vec<_> = types.filter(|oid| !self.0.contains_key(oid)).collect();
+        let types = self.unknown(columns);
         if types.is_empty() {
             return Ok(());
         }
@@ -121,6 +120,11 @@ impl Types {
         Ok(())
     }
 
+    pub(crate) fn unknown(&self, columns: &[Column]) -> Vec<Oid> {
+        let types = columns.iter().map(|column| column.source_type.oid);
+        types.filter(|oid| !self.0.contains_key(oid) && !is_built_in_scalar(*oid)).collect()
+    }
+
     /// A type that has been dropped since its values were logged is [`Kind::Printed`].
     pub(crate) fn kind(&self, source: SourceType) -> Kind {
         let SourceType { oid, modifier } = self.base(source);
@@ -138,6 +142,10 @@ impl Types {
         let bases = std::iter::successors(Some(source), |ty| self.0.get(&ty.oid)?.domain_over);
         bases.take(self.0.len() + 1).last().unwrap_or(source)
     }
+}
+
+fn is_built_in_scalar(oid: Oid) -> bool {
+    Type::from_oid(oid).is_some_and(|known| *known.kind() == tokio_postgres::types::Kind::Simple)
 }
 
 fn scalar_kind(SourceType { oid, modifier }: SourceType) -> Kind {

@@ -10,7 +10,7 @@ use std::io;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tabletide_common::{Code, Error};
+use tabletide_common::Code;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_postgres::error::SqlState;
@@ -69,7 +69,8 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         }
     }
 
-    /// Waits for more bytes of a long flow. Nothing is lost if the future is dropped.
+    /// Waits for more bytes of a long flow. Nothing is lost if the future is dropped, or if it
+    /// fails with [`silence`].
     pub(crate) async fn fill(&mut self, flow: Flow, patience: Duration) -> Result<(), Failure> {
         if let Some(moment) = self.pause_until {
             sleep_until(moment).await;
@@ -114,15 +115,16 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         let message = &self.buffer[self.start..self.start + length];
         self.start += length;
         match (message[0], &message[HEADER_BYTES..]) {
-            (b'E', body) => Err(server_error(Cursor(body))),
+            (b'E', body) => Err(server_error(body)),
             (tag, body) => Ok(Frame { tag, body }),
         }
     }
 }
 
-pub(crate) fn silence(patience: Duration) -> Error {
+pub(crate) fn silence(patience: Duration) -> Failure {
     let secs = patience.as_secs();
-    Code::SourceUnavailable.because(format!("Postgres has sent nothing for {secs} s"))
+    let error = Code::SourceUnavailable.because(format!("Postgres has sent nothing for {secs} s"));
+    Failure { state: Some(SqlState::CONNECTION_FAILURE), error }
 }
 
 #[cold]
@@ -133,18 +135,16 @@ fn too_large(length: usize) -> Failure {
         .into()
 }
 
+/// A field of an error or a notice, or nothing if it has none of that kind.
+pub(crate) fn notice_field(body: &[u8], kind: u8) -> String {
+    let mut fields = Cursor(body);
+    let mut fields = std::iter::from_fn(|| fields.u8().ok().zip(fields.text().ok()));
+    fields.find(|(found, _)| *found == kind).map(|(_, text)| text).unwrap_or_default()
+}
+
 #[cold]
-fn server_error(mut fields: Cursor<'_>) -> Failure {
-    let [mut state, mut message, mut detail, mut hint] = [const { String::new() }; 4];
-    while let (Ok(field), Ok(text)) = (fields.u8(), fields.text()) {
-        match field {
-            b'C' => state = text,
-            b'M' => message = text,
-            b'D' => detail = text,
-            b'H' => hint = text,
-            _ => {}
-        }
-    }
+fn server_error(body: &[u8]) -> Failure {
+    let [state, message, detail, hint] = b"CMDH".map(|kind| notice_field(body, kind));
     Failure::from_server(SqlState::from_code(&state), &message, &detail, &hint)
 }
 

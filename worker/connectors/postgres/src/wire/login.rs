@@ -1,4 +1,4 @@
-//! Opens a replication connection: the socket, TLS, and the password.
+//! Opens a connection: the socket, TLS, and the password.
 
 use std::io;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use postgres_protocol::authentication::sasl::{
 };
 use postgres_protocol::message::frontend;
 use rustls::pki_types::ServerName;
+use socket2::{SockRef, TcpKeepalive};
 use tabletide_common::{Code, Context, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
@@ -17,7 +18,7 @@ use tokio_postgres::config::ChannelBinding;
 use tokio_rustls::TlsConnector;
 
 use super::{Cursor, PATIENCE, Session, Socket};
-use crate::endpoint::{Encryption, Endpoint, end_point_hash};
+use crate::endpoint::{Encryption, Endpoint, PROBE_AFTER, PROBE_INTERVAL, PROBES, end_point_hash};
 use crate::failure::{Failure, unexpected};
 
 const ACCEPTED: u32 = 0;
@@ -27,16 +28,20 @@ const SASL: u32 = 10;
 const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
-pub(super) async fn open(endpoint: &Endpoint, encryption: Encryption) -> Result<Session, Failure> {
+pub(super) async fn open(
+    endpoint: &Endpoint,
+    encryption: Encryption,
+    replicates: bool,
+) -> Result<Session, Failure> {
     let (socket, certificate_hash) = dial(endpoint, encryption).await?;
     let mut session = Session::new(socket);
     let parameters = [
         ("user", endpoint.user.as_str()),
         ("database", &endpoint.database),
-        ("replication", "database"),
+        ("replication", if replicates { "database" } else { "off" }),
         ("client_encoding", "UTF8"),
         ("application_name", &endpoint.application_name),
-        ("options", &endpoint.options),
+        ("options", &endpoint.options()),
     ];
     session.writer.send(|out| frontend::startup_message(parameters, out)).await?;
     authenticate(&mut session, endpoint, certificate_hash).await?;
@@ -54,6 +59,8 @@ async fn dial(
     }
     let mut tcp = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
     tcp.set_nodelay(true)?;
+    let probes = TcpKeepalive::new().with_time(PROBE_AFTER).with_interval(PROBE_INTERVAL);
+    SockRef::from(&tcp).set_tcp_keepalive(&probes.with_retries(PROBES))?;
     if encryption == Encryption::Off {
         return Ok((Box::new(tcp), None));
     }

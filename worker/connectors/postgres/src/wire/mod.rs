@@ -1,16 +1,17 @@
 //! Our own Postgres client, for what tokio-postgres cannot do (replication), or does with too
-//! much work for each row (`COPY`).
+//! much work for each row (`COPY`, and large results).
 
 mod cursor;
 mod frames;
 mod login;
+mod statement;
 
 use std::io;
 use std::time::Duration;
 
 use bytes::BytesMut;
 pub(crate) use cursor::Cursor;
-pub(crate) use frames::{Flow, silence};
+pub(crate) use frames::{Flow, Frame, notice_field, silence};
 use postgres_protocol::escape::escape_identifier;
 use postgres_protocol::message::frontend;
 use tabletide_common::Result;
@@ -30,15 +31,22 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
 
 pub(crate) type Frames = frames::Frames<ReadHalf<Box<dyn Socket>>>;
 
-/// A replication connection, which also runs plain SQL. After an error it is of no further use.
+/// After an error from the server it can be used again from the next `ReadyForQuery` on.
 pub(crate) struct Session {
     pub(crate) frames: Frames,
     pub(crate) writer: Writer,
 }
 
 impl Session {
+    /// An ordinary connection, for a user's own SQL.
+    pub(crate) async fn connect_plain(endpoint: &Endpoint) -> Result<Self> {
+        let endpoint = endpoint.for_users_sql();
+        Ok(endpoint.connect(|encryption| login::open(&endpoint, encryption, false)).await?)
+    }
+
+    /// A replication connection, which also runs SQL that has no parameters.
     pub(crate) async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let session = endpoint.connect(|encryption| login::open(endpoint, encryption)).await;
+        let session = endpoint.connect(|encryption| login::open(endpoint, encryption, true)).await;
         let mut session = session.map_err(|failure| {
             if failure.is(&SqlState::INSUFFICIENT_PRIVILEGE) {
                 let role = escape_identifier(&endpoint.user);

@@ -1,16 +1,14 @@
 """Change data capture from Postgres."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from tabsdatak._checks import check_choice, check_type, table_list
+from tabsdatak._checks import check_choice, check_type
 from tabsdatak._errors import invalid, shown
 from tabsdatak.api import StreamSrc
-
-__all__ = ["LsnPosition", "PostgresCdcStreamSrc"]
+from tabsdatak.conn import _cdc
 
 _LSN = re.compile(r"[0-9A-Fa-f]{1,8}/[0-9A-Fa-f]{1,8}")
 
@@ -46,8 +44,9 @@ class PostgresCdcStreamSrc(StreamSrc):
         replication_slot_behavior: `"create"` makes the slot and the publication if they are
             missing; `"reuse"` requires them.
         publication_name: By default, the slot's name.
-        columns_format: How a change holds its old and new row.
-        flatten_columns: Whether new values keep the source's column names.
+        columns_format: Whether a change holds its old and new row in columns, in two structs, or
+            as two JSON objects.
+        flatten_columns: Whether the new values stand first, under the source's column names.
         src_cfg: Buffer settings.
         types: `{"column": "string"}` or `{"table.column": "string"}` reads a column as text.
     """
@@ -64,60 +63,26 @@ class PostgresCdcStreamSrc(StreamSrc):
     types: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        if not table_list("tables", self.tables):
-            raise invalid("tables is empty", "Name at least one table of the source.")
+        _cdc.check(self)
         check_type("replication_slot", self.replication_slot, str, "a name")
         if not isinstance(self.start_from, LsnPosition):
             check_choice("start_from, unless it is an LsnPosition,", self.start_from, _STARTS)
         check_choice("replication_slot_behavior", self.replication_slot_behavior, _SLOT_BEHAVIORS)
         if self.publication_name is not None:
             check_type("publication_name", self.publication_name, str, "a name")
-        check_choice("columns_format", self.columns_format, _COLUMNS_FORMATS)
-        check_type("flatten_columns", self.flatten_columns, bool, "True or False")
-        _check_plain_mapping("src_cfg", self.src_cfg)
-        _check_types(self.types)
 
     def _slot_count(self) -> int:
         return len(self.tables)
 
-    def _spec(self) -> dict[str, object]:
+    def _settings(self) -> dict[str, object]:
         start = self.start_from
-        settings = {
-            "tables": list(self.tables),
+        return _cdc.settings(self) | {
             "replication_slot": self.replication_slot,
             "start_from": {"lsn": start._text()} if isinstance(start, LsnPosition) else start,
             "replication_slot_behavior": self.replication_slot_behavior,
             "publication_name": self.publication_name,
-            "columns_format": self.columns_format,
-            "flatten_columns": self.flatten_columns,
-            "src_cfg": dict(self.src_cfg or {}),
-            "types": dict(self.types or {}),
         }
-        return {"source": "PostgresCdcStreamSrc", "settings": settings}
 
 
 _STARTS = ("full", "tail", "head")
 _SLOT_BEHAVIORS = ("create", "reuse")
-_COLUMNS_FORMATS = ("columns", "struct", "map")
-
-
-def _check_types(types: Mapping[str, str] | None) -> None:
-    for name, value in types.items() if isinstance(types, Mapping) else ():
-        if not isinstance(value, str):
-            raise invalid(
-                f"types[{shown(name)}] must be text, not {shown(value)}",
-                'Write "string", in quotes, to read the column as text.',
-            )
-    _check_plain_mapping("types", types)
-
-
-def _check_plain_mapping(parameter: str, mapping: Mapping[str, object] | None) -> None:
-    if mapping is None:
-        return
-    check_type(parameter, mapping, Mapping, "a dict")
-    for key, value in mapping.items():
-        check_type(f"a key of {parameter}", key, str, "text")
-        try:
-            json.dumps(value, allow_nan=False)
-        except (TypeError, ValueError):
-            raise invalid(f"{parameter}[{key!r}] must be text, a finite number or a bool") from None

@@ -1,0 +1,62 @@
+"""Under `--full`: the cases that depend most on the server's version, on Postgres 18."""
+
+from functools import partial
+
+import pytest
+
+from e2e import test_postgres_added_tables as added_tables
+from e2e import test_postgres_changes as changes
+from e2e import test_postgres_columns as columns
+from e2e import test_postgres_continuity as continuity
+from e2e import test_postgres_partitions as partitions
+from e2e import test_postgres_positions as positions
+from e2e import test_postgres_types as types
+from e2e.common import NO_RETRIES
+from e2e.postgres_helpers import data, failure, follow, warnings
+from harness import Postgres
+
+pytestmark = pytest.mark.server(**NO_RETRIES)
+
+test_types = types.test_values_are_exact_whatever_the_display_settings
+test_change_columns = changes.test_the_change_columns
+test_crashes = positions.test_transactions_arrive_in_commit_order_across_a_crash
+test_lost_positions = positions.test_a_position_that_no_longer_holds_stops_the_stream
+test_altered_columns = columns.test_rows_that_change_unseen_raise_a_warning_with_the_way_out
+test_added_table = added_tables.test_a_table_that_comes_back_is_loaded_anew
+test_partitions = partitions.test_partitions_come_under_their_table
+test_partition_warnings = partitions.test_rows_that_come_or_go_with_a_partition_draw_a_warning
+test_swaps = continuity.test_no_batch_closes_after_a_table_is_swapped_under_a_running_stream
+test_young_publication = continuity.test_changes_from_before_the_publication_are_never_passed_over
+test_failover = continuity.test_a_promoted_standby_serves_only_a_position_before_its_fork
+
+
+@pytest.fixture(scope="module", autouse=True)
+def postgres(sized):
+    if not sized(False, True):
+        pytest.skip("other versions run under --full")
+    with Postgres(version=18) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def new_postgres(new_postgres):
+    return partial(new_postgres, version=18)
+
+
+def test_generated_columns_are_left_out_or_refused(shop, db):
+    db.execute(
+        """CREATE TABLE g (id int PRIMARY KEY, a int,
+               b int GENERATED ALWAYS AS (a * 2) STORED, c int GENERATED ALWAYS AS (a * 3) VIRTUAL);
+           INSERT INTO g VALUES (1, 3)""",
+        "CREATE PUBLICATION stored FOR TABLE g WITH (publish_generated_columns = stored)",
+        "CREATE TABLE whole (LIKE g INCLUDING ALL); ALTER TABLE whole REPLICA IDENTITY FULL",
+    )
+    follow(shop, ["g"])
+    shop.publish(["g"], name="stored", outputs=["stored"])
+    shop.publish(["whole"], name="whole")
+    db.execute("UPDATE g SET a = 4")
+
+    assert [warning.split()[3] for warning in warnings(shop)] == ["b", "c"]
+    assert data(shop.changes("g")).rows() == [(1, 3), (1, 4)]
+    assert "publish_generated_columns = none" in failure(shop, "SOURCE_SETUP", "stored")
+    assert "holds the generated column b" in failure(shop, "SOURCE_SETUP", "whole")
