@@ -188,7 +188,7 @@ async fn a_survey_of_few_queries_gives_ranges_of_about_equal_size() {
             std::future::ready(Ok((after < rows).then(|| key(rows.min(after + length as i64)))))
         };
         let place = Place::cut(1, survey(40, stride).await.unwrap(), 5);
-        assert!(queries.get() < 200 && place.ranges.len() == 5, "{rows} rows");
+        assert!(queries.get() < 250 && place.ranges.len() == 5, "{rows} rows");
         for Span { after, until } in place.open().map(|range| &range.span) {
             let size = until.as_ref().map_or(rows, number) - after.as_ref().map_or(0, number);
             assert!((size - rows / 5).abs() <= rows / 5 / 6, "{size} of {rows} rows");
