@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from tabsdatak._checks import check_distinct, check_list, check_type
 from tabsdatak._columns import OP
 from tabsdatak._errors import invalid
+from tabsdatak.conn._file_formats import DestFileFormat, SrcFileFormat
 
-__all__ = ["AwsAccessSecretKey", "MergeCfg", "UserPassword"]
+__all__ = ["AwsAccessSecretKey", "DestFileFormat", "MergeCfg", "SrcFileFormat", "UserPassword"]
 
 
 @dataclass
@@ -22,7 +23,7 @@ class UserPassword:
 class AwsAccessSecretKey:
     """The `credentials` of a connection to S3."""
 
-    access_key_id: str = field(repr=False)
+    access_key_id: str
     secret_access_key: str = field(repr=False)
 
 
