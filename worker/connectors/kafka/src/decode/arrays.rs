@@ -50,24 +50,36 @@ impl Column {
             Kind::Datetime(Unit::Millis) => self.times::<types::TimestampMillisecondType>(nulls)?,
             Kind::Datetime(Unit::Micros) => self.times::<types::TimestampMicrosecondType>(nulls)?,
             Kind::Datetime(Unit::Nanos) => self.times::<types::TimestampNanosecondType>(nulls)?,
-            Kind::Duration(Unit::Millis) => Arc::new(self.wide::<types::DurationMillisecondType>(nulls)?),
-            Kind::Duration(Unit::Micros) => Arc::new(self.wide::<types::DurationMicrosecondType>(nulls)?),
-            Kind::Duration(Unit::Nanos) => Arc::new(self.wide::<types::DurationNanosecondType>(nulls)?),
+            Kind::Duration(Unit::Millis) => {
+                Arc::new(self.wide::<types::DurationMillisecondType>(nulls)?)
+            }
+            Kind::Duration(Unit::Micros) => {
+                Arc::new(self.wide::<types::DurationMicrosecondType>(nulls)?)
+            }
+            Kind::Duration(Unit::Nanos) => {
+                Arc::new(self.wide::<types::DurationNanosecondType>(nulls)?)
+            }
             Kind::Float32 => {
                 let floats = self.floats.iter().map(|float| *float as f32).collect();
                 Arc::new(Float32Array::try_new(floats, nulls)?)
             }
-            Kind::Float64 => Arc::new(Float64Array::try_new(renew(&mut self.floats).into(), nulls)?),
+            Kind::Float64 => {
+                Arc::new(Float64Array::try_new(renew(&mut self.floats).into(), nulls)?)
+            }
             Kind::Decimal(precision, scale) => {
                 let decimals = Decimal128Array::try_new(renew(&mut self.decimals).into(), nulls)?;
                 Arc::new(decimals.with_precision_and_scale(precision, scale.cast_signed())?)
             }
-            Kind::String | Kind::Json | Kind::Mixed => {
-                Arc::new(StringArray::try_new(self.offsets(), renew(&mut self.bytes).into(), nulls)?)
-            }
-            Kind::Binary => {
-                Arc::new(BinaryArray::try_new(self.offsets(), renew(&mut self.bytes).into(), nulls)?)
-            }
+            Kind::String | Kind::Json | Kind::Mixed => Arc::new(StringArray::try_new(
+                self.offsets(),
+                renew(&mut self.bytes).into(),
+                nulls,
+            )?),
+            Kind::Binary => Arc::new(BinaryArray::try_new(
+                self.offsets(),
+                renew(&mut self.bytes).into(),
+                nulls,
+            )?),
             Kind::List => {
                 let (field, items) = self.children[0].take_named()?;
                 Arc::new(ListArray::try_new(field.into(), self.offsets(), items, nulls)?)

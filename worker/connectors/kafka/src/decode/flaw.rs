@@ -60,7 +60,9 @@ pub(super) fn utf8(bytes: &[u8]) -> Fit<&str> {
 #[inline]
 pub(super) fn deeper(depth: usize) -> Fit<usize> {
     if depth >= MAX_NESTING {
-        return Err(Flaw::new(format_args!("it nests deeper than the limit of {MAX_NESTING} levels")));
+        return Err(Flaw::new(format_args!(
+            "it nests deeper than the limit of {MAX_NESTING} levels"
+        )));
     }
     Ok(depth + 1)
 }

@@ -33,12 +33,15 @@ pub(super) fn text(bytes: &[u8], scale: i64) -> Fit<String> {
         }
     };
     let negative = is_negative(bytes);
-    bytes.iter().for_each(|byte| multiply_add(256, u32::from(if negative { !byte } else { *byte })));
+    bytes
+        .iter()
+        .for_each(|byte| multiply_add(256, u32::from(if negative { !byte } else { *byte })));
     multiply_add(1, negative.into());
 
     let fraction = usize::try_from(scale).unwrap_or(0);
     digits.resize(digits.len().max(fraction + 1), 0);
-    let mut text: String = digits.iter().rev().filter_map(|digit| char::from_digit(*digit, 10)).collect();
+    let mut text: String =
+        digits.iter().rev().filter_map(|digit| char::from_digit(*digit, 10)).collect();
     match scale {
         1.. => text.insert(text.len() - fraction, '.'),
         0 => {}

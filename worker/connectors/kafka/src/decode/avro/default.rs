@@ -18,18 +18,23 @@ fn encode_at<'s>(value: &Value, of: &'s Type, names: &Names<'s>, depth: usize) -
     let inner = |value: &Value, of: &'s Type| encode_at(value, of, names, depth);
     Some(match of {
         Type::Enum(known) => size(known.symbols.iter().position(|symbol| value == symbol)?),
-        Type::Array(array) => block(value.as_array()?.iter().map(|item| inner(item, &array.items)))?,
+        Type::Array(array) => {
+            block(value.as_array()?.iter().map(|item| inner(item, &array.items)))?
+        }
         Type::Map(map) => block(value.as_object()?.iter().map(|(key, value)| {
             Some([sized(key.as_bytes()), inner(value, &map.types)?].concat())
         }))?,
         Type::Union(union) => {
             let mut branches = union.variants().iter().enumerate();
-            branches.find_map(|(index, branch)| Some([size(index), inner(value, branch)?].concat()))?
+            branches
+                .find_map(|(index, branch)| Some([size(index), inner(value, branch)?].concat()))?
         }
         Type::Record(record) => {
             let given = value.as_object()?;
             let fields = record.fields.iter();
-            let fields = fields.map(|field| inner(given.get(&field.name).or(field.default.as_ref())?, &field.schema));
+            let fields = fields.map(|field| {
+                inner(given.get(&field.name).or(field.default.as_ref())?, &field.schema)
+            });
             fields.collect::<Option<Vec<_>>>()?.concat()
         }
         _ => match leaf(of)? {
@@ -57,7 +62,11 @@ fn bytes(value: &Value) -> Option<Vec<u8>> {
 
 fn block(items: impl Iterator<Item = Option<Vec<u8>>>) -> Option<Vec<u8>> {
     let items: Vec<_> = items.collect::<Option<_>>()?;
-    Some(if items.is_empty() { size(0) } else { [size(items.len()), items.concat(), size(0)].concat() })
+    Some(if items.is_empty() {
+        size(0)
+    } else {
+        [size(items.len()), items.concat(), size(0)].concat()
+    })
 }
 
 fn sized(bytes: &[u8]) -> Vec<u8> {

@@ -50,7 +50,9 @@ impl Walk<'_, '_, '_> {
             }
             Step::Array(items) => {
                 let depth = deeper(depth)?;
-                self.blocks(input, column, |walk, input, item| walk.value(*items, input, item, depth))
+                self.blocks(input, column, |walk, input, item| {
+                    walk.value(*items, input, item, depth)
+                })
             }
             Step::Map(values) => {
                 let depth = deeper(depth)?;
@@ -67,7 +69,13 @@ impl Walk<'_, '_, '_> {
         }
     }
 
-    fn record(&mut self, fields: &[Field], input: &mut Input, column: &mut Column, depth: usize) -> Fit {
+    fn record(
+        &mut self,
+        fields: &[Field],
+        input: &mut Input,
+        column: &mut Column,
+        depth: usize,
+    ) -> Fit {
         // Records of empty records take no bytes, however many they are.
         self.tally.spend(1)?;
         column.open_record();
@@ -121,7 +129,8 @@ fn leaf(wire: Wire, meaning: Meaning, input: &mut Input, column: &mut Column) ->
             _ => Err(Flaw::new("a boolean is neither 0 nor 1")),
         },
         Wire::Int => {
-            let int = i32::try_from(input.zigzag()?).map_err(|_| Flaw::new("an int has more than 32 bits"))?;
+            let int = i32::try_from(input.zigzag()?)
+                .map_err(|_| Flaw::new("an int has more than 32 bits"))?;
             column.put(integer(int.into(), meaning)?)
         }
         Wire::Long => column.put(integer(input.zigzag()?, meaning)?),
@@ -138,8 +147,11 @@ fn leaf(wire: Wire, meaning: Meaning, input: &mut Input, column: &mut Column) ->
 fn integer(value: i64, meaning: Meaning) -> Fit<Scalar<'static>> {
     match meaning {
         Meaning::Time(unit) => {
-            let nanos = value.checked_mul(unit.nanos()).filter(|nanos| (0..DAY_NANOS).contains(nanos));
-            nanos.map(Scalar::Int).ok_or_else(|| Flaw::new(format_args!("{value} is no time of day")))
+            let nanos =
+                value.checked_mul(unit.nanos()).filter(|nanos| (0..DAY_NANOS).contains(nanos));
+            nanos
+                .map(Scalar::Int)
+                .ok_or_else(|| Flaw::new(format_args!("{value} is no time of day")))
         }
         Meaning::Promoted(wire) => {
             let float = if wire == Wire::Float { f64::from(value as f32) } else { value as f64 };
@@ -155,12 +167,13 @@ fn put_bytes(bytes: &[u8], meaning: Meaning, column: &mut Column) -> Fit {
         (_, Kind::Ignored) => Ok(()),
         (Meaning::Text, _) => column.put(Scalar::Text(utf8(bytes)?)),
         (Meaning::Decimal { .. }, Kind::Decimal(precision, _)) => {
-            let fits = decimal::unscaled(bytes).is_some_and(|value| column.push_decimal(value, precision));
-            fits.then_some(()).ok_or_else(|| Flaw::new(format_args!("it has more than {precision} digits")))
+            let fits =
+                decimal::unscaled(bytes).is_some_and(|value| column.push_decimal(value, precision));
+            fits.then_some(())
+                .ok_or_else(|| Flaw::new(format_args!("it has more than {precision} digits")))
         }
-        (Meaning::Decimal { scale, .. }, _) => {
-            column.put(Scalar::Text(&decimal::text(bytes, i64::try_from(scale).unwrap_or(i64::MAX))?))
-        }
+        (Meaning::Decimal { scale, .. }, _) => column
+            .put(Scalar::Text(&decimal::text(bytes, i64::try_from(scale).unwrap_or(i64::MAX))?)),
         (Meaning::BigDecimal, _) => {
             let mut input = Input(bytes);
             let length = input.size()?;

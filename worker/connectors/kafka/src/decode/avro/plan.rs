@@ -84,26 +84,36 @@ impl Planner {
         }
         let step = match (writer.0, reader.0) {
             (Type::Union(union), _) => {
-                let branches = union.variants().iter().map(|each| self.plan(writer.inner(each)?, reader));
+                let branches =
+                    union.variants().iter().map(|each| self.plan(writer.inner(each)?, reader));
                 let branches = branches.collect::<Fit<_>>()?;
                 self.add(Step::Union(branches))
             }
             (_, Type::Union(union)) => self.branch(writer, reader, union.variants())?,
-            (Type::Record(written), Type::Record(wanted)) => self.record((written, writer), (wanted, reader))?,
+            (Type::Record(written), Type::Record(wanted)) => {
+                self.record((written, writer), (wanted, reader))?
+            }
             (Type::Array(written), Type::Array(wanted)) => {
-                let items = self.plan(writer.inner(&written.items)?, reader.inner(&wanted.items)?)?;
+                let items =
+                    self.plan(writer.inner(&written.items)?, reader.inner(&wanted.items)?)?;
                 self.add(Step::Array(items))
             }
             (Type::Map(written), Type::Map(wanted)) => {
-                let values = self.plan(writer.inner(&written.types)?, reader.inner(&wanted.types)?)?;
+                let values =
+                    self.plan(writer.inner(&written.types)?, reader.inner(&wanted.types)?)?;
                 self.add(Step::Map(values))
             }
             (Type::Enum(written), Type::Enum(wanted)) => {
                 let known = |symbol| wanted.symbols.iter().find(|each| *each == symbol);
-                let symbols = written.symbols.iter().map(|each| known(each).or(wanted.default.as_ref()).cloned());
+                let symbols = written
+                    .symbols
+                    .iter()
+                    .map(|each| known(each).or(wanted.default.as_ref()).cloned());
                 self.add(Step::Enum(symbols.collect()))
             }
-            (written, wanted) => self.add(leaves(written, wanted).unwrap_or_else(|| mismatch(written))),
+            (written, wanted) => {
+                self.add(leaves(written, wanted).unwrap_or_else(|| mismatch(written)))
+            }
         };
         self.depth -= 1;
         Ok(step)
@@ -143,7 +153,10 @@ impl Planner {
         let sources: Vec<_> = wanted.fields.iter().map(|field| source_of(field, written)).collect();
         let mut fields = Vec::new();
         for (index, field) in written.fields.iter().enumerate() {
-            let (from, place) = (writer.inner(&field.schema)?, sources.iter().position(|each| *each == Some(index)));
+            let (from, place) = (
+                writer.inner(&field.schema)?,
+                sources.iter().position(|each| *each == Some(index)),
+            );
             let (name, step) = match place.map(|place| &wanted.fields[place]) {
                 Some(wanted) => (&wanted.name, self.plan(from, reader.inner(&wanted.schema)?)?),
                 None => (&field.name, self.plan(from, from)?),
@@ -155,10 +168,13 @@ impl Planner {
                 continue;
             }
             let own = reader.inner(&field.schema)?;
-            let default = field.default.as_ref().and_then(|value| default::encode(value, own.0, own.1));
+            let default =
+                field.default.as_ref().and_then(|value| default::encode(value, own.0, own.1));
             let step = match default {
                 Some(_) => self.plan(own, own)?,
-                None => self.add(Step::Mismatch("the writer lacks it, and it has no default".into())),
+                None => {
+                    self.add(Step::Mismatch("the writer lacks it, and it has no default".into()))
+                }
             };
             fields.push(Field { name: field.name.clone(), place: Some(place), step, default });
         }
@@ -172,7 +188,10 @@ fn member(name: String, place: usize, step: StepId) -> Step {
 }
 
 fn mismatch(written: &Type) -> Step {
-    Step::Mismatch(format!("the writer's {} does not match the reader's type", member_name(written)))
+    Step::Mismatch(format!(
+        "the writer's {} does not match the reader's type",
+        member_name(written)
+    ))
 }
 
 fn answers_to(wanted: &Type, name: &Name) -> bool {

@@ -18,7 +18,8 @@ pub(in crate::decode) struct Schema {
 impl Schema {
     pub(in crate::decode) fn parse(text: &str, references: &[Reference]) -> Fit<Self> {
         let parsed = Type::parse_str_with_list(text, references.iter().map(|each| &each.text));
-        let (root, others) = parsed.map_err(|error| Flaw::new(format_args!("it is not an Avro schema: {error}")))?;
+        let (root, others) =
+            parsed.map_err(|error| Flaw::new(format_args!("it is not an Avro schema: {error}")))?;
         Ok(Self { root, others })
     }
 
@@ -45,7 +46,10 @@ pub(super) struct Names<'s>(HashMap<&'s Name, &'s Type>);
 impl<'s> Names<'s> {
     pub(super) fn follow(&self, of: &'s Type) -> Fit<&'s Type> {
         let Type::Ref { name } = of else { return Ok(of) };
-        self.0.get(name).copied().ok_or_else(|| Flaw::new(format_args!("the type {name} is not defined")))
+        self.0
+            .get(name)
+            .copied()
+            .ok_or_else(|| Flaw::new(format_args!("the type {name} is not defined")))
     }
 
     fn collect(&mut self, of: &'s Type) {
@@ -54,7 +58,9 @@ impl<'s> Names<'s> {
             Type::Array(array) => self.collect(&array.items),
             Type::Map(map) => self.collect(&map.types),
             Type::Union(union) => union.variants().iter().for_each(|each| self.collect(each)),
-            Type::Record(record) => record.fields.iter().for_each(|field| self.collect(&field.schema)),
+            Type::Record(record) => {
+                record.fields.iter().for_each(|field| self.collect(&field.schema))
+            }
             _ => {}
         }
         self.0.extend(of.name().map(|name| (name, of)));
@@ -84,7 +90,10 @@ pub(super) enum Meaning {
     Time(Unit),
     Instant(Unit),
     LocalTime(Unit),
-    Decimal { precision: usize, scale: usize },
+    Decimal {
+        precision: usize,
+        scale: usize,
+    },
     BigDecimal,
     /// An integer that the reader's schema has as a float or a double.
     Promoted(Wire),
@@ -108,7 +117,7 @@ pub(super) fn leaf(of: &Type) -> Option<(Wire, Meaning)> {
                 InnerDecimalSchema::Bytes => Wire::Bytes,
                 InnerDecimalSchema::Fixed(fixed) => Wire::Fixed(fixed.size),
             };
-            (wire, Meaning::Decimal { precision: usize::from(*precision), scale: usize::from(*scale) })
+            (wire, Meaning::Decimal { precision: usize::from(*precision), scale: *scale })
         }
         Type::BigDecimal => (Wire::Bytes, Meaning::BigDecimal),
         Type::Date => (Wire::Int, Meaning::Date),
@@ -120,7 +129,12 @@ pub(super) fn leaf(of: &Type) -> Option<(Wire, Meaning)> {
         Type::LocalTimestampMillis => (Wire::Long, Meaning::LocalTime(Unit::Millis)),
         Type::LocalTimestampMicros => (Wire::Long, Meaning::LocalTime(Unit::Micros)),
         Type::LocalTimestampNanos => (Wire::Long, Meaning::LocalTime(Unit::Nanos)),
-        Type::Array(_) | Type::Map(_) | Type::Union(_) | Type::Record(_) | Type::Enum(_) | Type::Ref { .. } => return None,
+        Type::Array(_)
+        | Type::Map(_)
+        | Type::Union(_)
+        | Type::Record(_)
+        | Type::Enum(_)
+        | Type::Ref { .. } => return None,
     })
 }
 
@@ -168,7 +182,9 @@ impl<'s> Shaper<'s, '_> {
                     Shape::record(several.iter().map(field).collect::<Fit<_>>()?)
                 }
             },
-            Type::Array(array) if depth <= COLUMN_DEPTH => Shape::list(self.shape(&array.items, depth + 1)?),
+            Type::Array(array) if depth <= COLUMN_DEPTH => {
+                Shape::list(self.shape(&array.items, depth + 1)?)
+            }
             Type::Map(map) if depth < COLUMN_DEPTH => {
                 let value = self.shape(&map.types, depth + 2)?.named("value");
                 Shape::list(Shape::record(vec![Shape::of(Kind::String).named("key"), value]))
@@ -176,7 +192,8 @@ impl<'s> Shaper<'s, '_> {
             Type::Record(record) if depth <= COLUMN_DEPTH && !self.open.contains(&&record.name) => {
                 self.open.push(&record.name);
                 let fields = record.fields.iter();
-                let fields = fields.map(|field| Ok(self.shape(&field.schema, depth + 1)?.named(&field.name)));
+                let fields = fields
+                    .map(|field| Ok(self.shape(&field.schema, depth + 1)?.named(&field.name)));
                 let fields = fields.collect::<Fit<_>>()?;
                 self.open.pop();
                 Shape::record_or_json(fields)
@@ -195,7 +212,9 @@ fn leaf_shape(wire: Wire, meaning: Meaning) -> Shape {
         (Meaning::Decimal { precision: precision @ 1..=38, scale }, _) if scale <= precision => {
             Kind::Decimal(precision as u8, scale as u8)
         }
-        (Meaning::Text | Meaning::Uuid | Meaning::Decimal { .. } | Meaning::BigDecimal, _) => Kind::String,
+        (Meaning::Text | Meaning::Uuid | Meaning::Decimal { .. } | Meaning::BigDecimal, _) => {
+            Kind::String
+        }
         (_, Wire::Null) => Kind::Null,
         (_, Wire::Boolean) => Kind::Boolean,
         (_, Wire::Int) => Kind::Int32,

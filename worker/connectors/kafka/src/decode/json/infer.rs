@@ -21,7 +21,9 @@ pub(in crate::decode) fn infer(shape: &Shape, message: &[u8]) -> Fit<(Shape, Vec
     for _ in 0..2 {
         let mut survey = Survey { json: open(message)?, turned_to_text: &mut turned_to_text };
         if !survey.object(&mut wider, 0, MAX_FIELDS)? {
-            return Err(Flaw::new(format_args!("with it there would be more than {MAX_FIELDS} fields")));
+            return Err(Flaw::new(format_args!(
+                "with it there would be more than {MAX_FIELDS} fields"
+            )));
         }
         survey.json.finish()?;
     }
@@ -104,7 +106,9 @@ fn with_number(kind: Kind, number: &[u8]) -> Kind {
     match (kind, number::kind_of(number)) {
         (Kind::Null | Kind::Int64, own) => own,
         (Kind::Decimal(..), Kind::Int64 | Kind::Decimal(..)) => kind,
-        (Kind::Float64, _) if number::suits(number, kind) && number::double(number).is_some() => kind,
+        (Kind::Float64, _) if number::suits(number, kind) && number::double(number).is_some() => {
+            kind
+        }
         _ => Kind::Mixed,
     }
 }

@@ -25,7 +25,12 @@ impl From<JiterError> for Flaw {
 }
 
 /// With `is_inferred`, all that would change the inferred types is a flaw too.
-pub(super) fn read(message: &[u8], fields: &mut Column, tally: &mut Tally, is_inferred: bool) -> Fit {
+pub(super) fn read(
+    message: &[u8],
+    fields: &mut Column,
+    tally: &mut Tally,
+    is_inferred: bool,
+) -> Fit {
     let mut walk = Walk { json: open(message)?, tally, is_inferred };
     walk.object(fields, 0)?;
     Ok(walk.json.finish()?)
@@ -164,7 +169,9 @@ fn push_text(text: &str, column: &mut Column) -> Option<()> {
         Kind::Binary => column.push_bytes(&BASE64_STANDARD.decode(text).ok()?).ok()?,
         Kind::Date => column.push_int(temporal::date(text)?),
         Kind::Time => column.push_int(temporal::time(text)?),
-        Kind::Datetime(unit) => column.push_int(temporal::datetime(text, unit, column.zone.is_some())?),
+        Kind::Datetime(unit) => {
+            column.push_int(temporal::datetime(text, unit, column.zone.is_some())?)
+        }
         _ => return None,
     }
     Some(())

@@ -58,7 +58,8 @@ pub(super) fn scaled(number: &[u8], scale: u8) -> Option<i128> {
     if value == 0 {
         return has_digit.then_some(0);
     }
-    let shift = usize::try_from(shift + zeros as i64).ok().filter(|shift| digits + shift <= MAX_DIGITS)?;
+    let shift =
+        usize::try_from(shift + zeros as i64).ok().filter(|shift| digits + shift <= MAX_DIGITS)?;
     let value = (value * power_of_ten(shift)).cast_signed();
     Some(if magnitude.len() < number.len() { -value } else { value })
 }

@@ -8,14 +8,22 @@ use crate::decode::shape::{COLUMN_DEPTH, ColumnCount, Kind, Shape, Unit};
 use crate::registry::Reference;
 
 /// `None` if the schema allows objects but fixes no fields, so that they must be inferred.
-pub(in crate::decode) fn shape_of_schema(text: &str, references: &[Reference]) -> Fit<Option<Shape>> {
-    let parse = |text| serde_json::from_str::<Value>(text).map_err(|error| Flaw::new(format_args!("it is not JSON: {error}")));
+pub(in crate::decode) fn shape_of_schema(
+    text: &str,
+    references: &[Reference],
+) -> Fit<Option<Shape>> {
+    let parse = |text| {
+        serde_json::from_str::<Value>(text)
+            .map_err(|error| Flaw::new(format_args!("it is not JSON: {error}")))
+    };
     let root = parse(text)?;
     let others = references.iter().map(|each| Ok((each.name.as_str(), parse(&each.text)?)));
     let others = others.collect::<Fit<Vec<_>>>()?;
     let mut reader = Reader { others: &others, open: Vec::new(), count: ColumnCount::default() };
     let shape = reader.shape(&root, &root, 0)?;
-    let is_schema = ["$schema", "type", "$ref", "anyOf", "oneOf", "allOf"].iter().any(|key| root.get(key).is_some());
+    let is_schema = ["$schema", "type", "$ref", "anyOf", "oneOf", "allOf"]
+        .iter()
+        .any(|key| root.get(key).is_some());
     match shape.kind {
         Kind::Struct => Ok(Some(shape)),
         Kind::Json if is_schema => Ok(None),
@@ -55,20 +63,26 @@ impl<'s> Reader<'s> {
             }
         }
         for field in &mut shape.children {
-            field.rules.required |= items(&schema["required"]).iter().any(|name| *name == field.name);
+            field.rules.required |=
+                items(&schema["required"]).iter().any(|name| *name == field.name);
         }
         self.open.pop();
         Ok(shape)
     }
 
     fn by_type(&mut self, schema: &'s Value, document: &'s Value, depth: usize) -> Fit<Shape> {
-        let stated = schema.get("type").map_or(&[][..], |one| one.as_array().map_or(std::slice::from_ref(one), Vec::as_slice));
+        let stated = schema
+            .get("type")
+            .map_or(&[][..], |one| one.as_array().map_or(std::slice::from_ref(one), Vec::as_slice));
         let mut types: Vec<_> = stated.iter().map(|name| name.as_str().unwrap_or("?")).collect();
         let allows_null = types.is_empty() || types.contains(&"null") || schema["nullable"] == true;
         types.retain(|name| *name != "null");
         types.sort_unstable();
         if let Some(unknown) = types.iter().find(|name| !TYPES.contains(name)) {
-            return Err(Flaw::new(format_args!("{:?} is not a type of JSON Schema", shortened(unknown))));
+            return Err(Flaw::new(format_args!(
+                "{:?} is not a type of JSON Schema",
+                shortened(unknown)
+            )));
         }
         let (may_nest, choices) = (depth <= COLUMN_DEPTH, items(&schema["enum"]));
         let mut shape = match (&types[..], schema["format"].as_str()) {
@@ -78,7 +92,10 @@ impl<'s> Reader<'s> {
             (["string"], Some("date-time")) => Shape::utc(Unit::Micros),
             (["string"], Some("date")) => Shape::of(Kind::Date),
             (["string"], _) => Shape::of(Kind::String),
-            ([], _) if !choices.is_empty() && choices.iter().all(|each| each.is_string() || each.is_null()) => {
+            ([], _)
+                if !choices.is_empty()
+                    && choices.iter().all(|each| each.is_string() || each.is_null()) =>
+            {
                 Shape::of(Kind::String)
             }
             (["array"], _) if may_nest && schema.get("prefixItems").is_none() => {
@@ -95,7 +112,8 @@ impl<'s> Reader<'s> {
             _ => Shape::of(Kind::Json),
         };
         shape.rules.not_null = !allows_null;
-        shape.rules.closed = schema["additionalProperties"] == false && schema.get("patternProperties").is_none();
+        shape.rules.closed =
+            schema["additionalProperties"] == false && schema.get("patternProperties").is_none();
         Ok(shape)
     }
 
@@ -109,7 +127,8 @@ impl<'s> Reader<'s> {
         };
         let pointer = percent_decode_str(pointer).decode_utf8_lossy();
         let target = document.and_then(|document| Some((document.pointer(&pointer)?, document)));
-        target.ok_or_else(|| Flaw::new(format_args!("$ref {:?} leads nowhere", shortened(reference))))
+        target
+            .ok_or_else(|| Flaw::new(format_args!("$ref {:?} leads nowhere", shortened(reference))))
     }
 }
 

@@ -84,7 +84,9 @@ impl Text<'_> {
     #[inline]
     fn number(&mut self, digits: usize, greatest: i64) -> Option<i64> {
         let (digits, rest) = self.0.split_at_checked(digits)?;
-        let add = |sum: i64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'));
+        let add = |sum: i64, digit: &u8| {
+            digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'))
+        };
         let number = digits.iter().try_fold(0, add).filter(|number| *number <= greatest)?;
         self.0 = rest;
         Some(number)
@@ -93,7 +95,7 @@ impl Text<'_> {
     #[inline]
     fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
         let (&first, rest) = self.0.split_first()?;
-        bytes.iter().any(|byte| *byte == first).then(|| {
+        bytes.contains(&first).then(|| {
             self.0 = rest;
             first
         })

@@ -48,7 +48,9 @@ pub(in crate::decode) fn compile(text: &str, references: &[Reference]) -> Fit<Fi
     }
     let mut compiler = protox::Compiler::with_file_resolver(Sources(sources));
     // The library's debug form is the one with line and column.
-    compiler.open_file(ROOT).map_err(|error| Flaw::new(format_args!("it is not a valid .proto: {error:?}")))?;
+    compiler
+        .open_file(ROOT)
+        .map_err(|error| Flaw::new(format_args!("it is not a valid .proto: {error:?}")))?;
     compiler.descriptor_pool().get_file_by_name(ROOT).ok_or_else(|| Flaw::new("it did not compile"))
 }
 
@@ -74,7 +76,10 @@ pub(in crate::decode) fn is_named(message: &MessageDescriptor, name: &str) -> bo
 
 pub(in crate::decode) fn named(file: &FileDescriptor, name: &str) -> Fit<MessageDescriptor> {
     let pool = file.parent_pool();
-    let own: Vec<_> = pool.all_messages().filter(|each| each.parent_file() == *file && !each.is_map_entry()).collect();
+    let own: Vec<_> = pool
+        .all_messages()
+        .filter(|each| each.parent_file() == *file && !each.is_map_entry())
+        .collect();
     let matches: Vec<_> = own.iter().filter(|message| is_named(message, name)).collect();
     match (pool.get_message_by_name(name), &matches[..]) {
         (Some(exact), _) => Ok(exact),
@@ -82,7 +87,10 @@ pub(in crate::decode) fn named(file: &FileDescriptor, name: &str) -> Fit<Message
         (None, several) => {
             let known: Vec<_> = own.iter().map(MessageDescriptor::full_name).collect();
             let count = if several.is_empty() { "no" } else { "more than one" };
-            Err(Flaw::new(format_args!("it has {count} message {name:?} among {}", known.join(", "))))
+            Err(Flaw::new(format_args!(
+                "it has {count} message {name:?} among {}",
+                known.join(", ")
+            )))
         }
     }
 }

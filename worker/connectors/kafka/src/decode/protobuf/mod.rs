@@ -53,23 +53,33 @@ impl<'m> Walk<'m, '_, '_, '_> {
             Form::Record => {
                 column.open_record();
                 for (place, field) in message.fields.iter().enumerate() {
-                    let read = self.field(field, self.of_field(&all, place), column.field(place, &field.name)?, depth);
+                    let read = self.field(
+                        field,
+                        self.of_field(&all, place),
+                        column.field(place, &field.name)?,
+                        depth,
+                    );
                     read.map_err(|flaw| flaw.within(&field.name))?;
                 }
                 column.close_record()?;
             }
-            Form::Wrapper | Form::JsonList => self.field(&message.fields[0], first, column, depth)?,
+            Form::Wrapper | Form::JsonList => {
+                self.field(&message.fields[0], first, column, depth)?
+            }
             Form::Timestamp | Form::Duration => {
                 let number = |values| self.last(values).map_or(Ok(0), Raw::int64);
                 let (secs, nanos) = (number(first)?, number(self.of_field(&all, 1))?);
                 let nanos = i64::try_from(i128::from(secs) * 1_000_000_000 + i128::from(nanos));
-                let too_far = |_| Flaw::new(format_args!("{secs} seconds are beyond 64 bits of nanoseconds"));
+                let too_far =
+                    |_| Flaw::new(format_args!("{secs} seconds are beyond 64 bits of nanoseconds"));
                 column.put(Scalar::Int(nanos.map_err(too_far)?))?;
             }
             // Its first field is the null.
             Form::JsonValue => match self.found.get(all.start).map(|(place, _)| *place) {
                 None | Some(0) => column.put(Scalar::Null)?,
-                Some(place) => self.field(&message.fields[place], self.of_field(&all, place), column, depth)?,
+                Some(place) => {
+                    self.field(&message.fields[place], self.of_field(&all, place), column, depth)?
+                }
             },
             Form::JsonObject => self.object(&message.fields[0].of, first, column, depth)?,
         }
@@ -92,7 +102,11 @@ impl<'m> Walk<'m, '_, '_, '_> {
         }
         let values = &mut self.found[start..];
         for members in &message.oneofs {
-            let mut places = values.iter_mut().rev().map(|(place, _)| place).filter(|place| members.contains(place));
+            let mut places = values
+                .iter_mut()
+                .rev()
+                .map(|(place, _)| place)
+                .filter(|place| members.contains(place));
             let last = places.next().copied();
             places.skip_while(|place| Some(**place) == last).for_each(|place| *place = REPLACED);
         }
@@ -101,7 +115,8 @@ impl<'m> Walk<'m, '_, '_, '_> {
     }
 
     fn of_field(&self, all: &Values, place: usize) -> Values {
-        let before = |place| all.start + self.found[all.clone()].partition_point(|(each, _)| *each < place);
+        let before =
+            |place| all.start + self.found[all.clone()].partition_point(|(each, _)| *each < place);
         before(place)..before(place + 1)
     }
 

@@ -60,11 +60,15 @@ impl Plan {
         let (mut found, mut types) = (vec![root.clone()], Vec::new());
         while let Some(message) = found.get(types.len()).cloned() {
             let declared = message.descriptor_proto().field.iter();
-            let declared: Vec<_> = declared.filter_map(|field| message.get_field_by_name(field.name())).collect();
-            let mut numbers: Vec<_> = declared.iter().map(|field| u64::from(field.number())).zip(0..).collect();
+            let declared: Vec<_> =
+                declared.filter_map(|field| message.get_field_by_name(field.name())).collect();
+            let mut numbers: Vec<_> =
+                declared.iter().map(|field| u64::from(field.number())).zip(0..).collect();
             numbers.sort_unstable();
-            let place = |member: FieldDescriptor| declared.iter().position(|field| *field == member);
-            let oneofs = message.oneofs().map(|oneof| oneof.fields().filter_map(place).collect::<Vec<_>>());
+            let place =
+                |member: FieldDescriptor| declared.iter().position(|field| *field == member);
+            let oneofs =
+                message.oneofs().map(|oneof| oneof.fields().filter_map(place).collect::<Vec<_>>());
             types.push(MessageType {
                 form: form(&message),
                 oneofs: oneofs.filter(|members| members.len() > 1).collect(),
@@ -113,7 +117,9 @@ fn field(declared: &FieldDescriptor, found: &mut Vec<MessageDescriptor>) -> Fit<
 }
 
 fn form(message: &MessageDescriptor) -> Form {
-    let is_repeated = |number| message.get_field(number).map(|field| field.cardinality() == Cardinality::Repeated);
+    let is_repeated = |number| {
+        message.get_field(number).map(|field| field.cardinality() == Cardinality::Repeated)
+    };
     let layout = (message.fields().len(), is_repeated(1));
     match (message.full_name().strip_prefix("google.protobuf."), layout) {
         (Some("Timestamp"), (2, Some(false))) => Form::Timestamp,
@@ -121,7 +127,9 @@ fn form(message: &MessageDescriptor) -> Form {
         (Some("Struct"), (1, Some(true))) => Form::JsonObject,
         (Some("ListValue"), (1, Some(true))) => Form::JsonList,
         (Some("Value"), (6, Some(false))) => Form::JsonValue,
-        (Some(name), (1, Some(false))) if name.ends_with("Value") && is_scalar(message) => Form::Wrapper,
+        (Some(name), (1, Some(false))) if name.ends_with("Value") && is_scalar(message) => {
+            Form::Wrapper
+        }
         _ => Form::Record,
     }
 }
@@ -158,7 +166,9 @@ impl Shaper<'_> {
                 self.open.pop();
                 Shape::record_or_json(fields)
             }
-            Form::Record | Form::JsonObject | Form::JsonValue | Form::JsonList => Shape::of(Kind::Json),
+            Form::Record | Form::JsonObject | Form::JsonValue | Form::JsonList => {
+                Shape::of(Kind::Json)
+            }
         })
     }
 

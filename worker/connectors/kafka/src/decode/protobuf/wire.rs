@@ -21,12 +21,18 @@ impl<'m> Raw<'m> {
     pub(super) fn next(input: &mut Input<'m>) -> Fit<(u64, Self)> {
         let tag = input.varint()?;
         let like = match (tag >> 3, tag & 7) {
-            (0, _) => return Err(Flaw::new("it has a field with the number 0, as a schema registry's header does")),
+            (0, _) => {
+                return Err(Flaw::new(
+                    "it has a field with the number 0, as a schema registry's header does",
+                ));
+            }
             (_, 0) => Self::Varint(0),
             (_, 1) => Self::Eight([0; 8]),
             (_, 2) => Self::Sized(&[]),
             (_, 5) => Self::Four([0; 4]),
-            (_, other) => return Err(Flaw::new(format_args!("it has a field of wire type {other}"))),
+            (_, other) => {
+                return Err(Flaw::new(format_args!("it has a field of wire type {other}")));
+            }
         };
         Ok((tag >> 3, like.another(input)?))
     }
@@ -49,8 +55,12 @@ impl<'m> Raw<'m> {
     pub(super) fn zero(of: &Type) -> Self {
         match of {
             Type::Message(_) | Type::Scalar(Declared::String | Declared::Bytes) => Self::Sized(&[]),
-            Type::Scalar(Declared::Double | Declared::Fixed64 | Declared::Sfixed64) => Self::Eight([0; 8]),
-            Type::Scalar(Declared::Float | Declared::Fixed32 | Declared::Sfixed32) => Self::Four([0; 4]),
+            Type::Scalar(Declared::Double | Declared::Fixed64 | Declared::Sfixed64) => {
+                Self::Eight([0; 8])
+            }
+            Type::Scalar(Declared::Float | Declared::Fixed32 | Declared::Sfixed32) => {
+                Self::Four([0; 4])
+            }
             Type::Scalar(_) | Type::Enum(_) => Self::Varint(0),
         }
     }
@@ -66,9 +76,13 @@ impl<'m> Raw<'m> {
         Ok(match (declared, self) {
             (Declared::Int32, _) => Scalar::Int(self.int32()?.into()),
             (Declared::Int64, Self::Varint(bits)) => Scalar::Int(bits.cast_signed()),
-            (Declared::Uint32, Self::Varint(bits)) => Scalar::Int(u32::try_from(bits).map_err(too_wide)?.into()),
+            (Declared::Uint32, Self::Varint(bits)) => {
+                Scalar::Int(u32::try_from(bits).map_err(too_wide)?.into())
+            }
             (Declared::Uint64, Self::Varint(bits)) => Scalar::Unsigned(bits),
-            (Declared::Sint32, Self::Varint(bits)) => Scalar::Int(i32::try_from(unzigzag(bits)).map_err(too_wide)?.into()),
+            (Declared::Sint32, Self::Varint(bits)) => {
+                Scalar::Int(i32::try_from(unzigzag(bits)).map_err(too_wide)?.into())
+            }
             (Declared::Sint64, Self::Varint(bits)) => Scalar::Int(unzigzag(bits)),
             (Declared::Bool, Self::Varint(bits)) => Scalar::Boolean(bits != 0),
             (Declared::Double, Self::Eight(bytes)) => Scalar::Float(f64::from_le_bytes(bytes)),
@@ -76,7 +90,9 @@ impl<'m> Raw<'m> {
             (Declared::Sfixed64, Self::Eight(bytes)) => Scalar::Int(i64::from_le_bytes(bytes)),
             (Declared::Float, Self::Four(bytes)) => Scalar::Float(f32::from_le_bytes(bytes).into()),
             (Declared::Fixed32, Self::Four(bytes)) => Scalar::Int(u32::from_le_bytes(bytes).into()),
-            (Declared::Sfixed32, Self::Four(bytes)) => Scalar::Int(i32::from_le_bytes(bytes).into()),
+            (Declared::Sfixed32, Self::Four(bytes)) => {
+                Scalar::Int(i32::from_le_bytes(bytes).into())
+            }
             (Declared::String, Self::Sized(bytes)) => Scalar::Text(utf8(bytes)?),
             (Declared::Bytes, Self::Sized(bytes)) => Scalar::Bytes(bytes),
             _ => return Err(of_another_type()),
