@@ -23,7 +23,7 @@ pub use deleted::write_deleted_positions;
 pub use export::{Format, Values, export};
 pub use incremental::{Change, Changed, Compacted, Given, Live};
 pub use part::{Part, PartWriter};
-pub use scan::scan;
+pub use scan::{scan, scan_slowly};
 pub use schema::decode as arrow_schema;
 pub use set::{columns, concat, schema_base64};
 pub use sorted::Sorted;

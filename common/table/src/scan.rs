@@ -17,32 +17,42 @@ use tokio::sync::mpsc::{self, Receiver};
 use crate::reader::{Group, Reader};
 use crate::{Store, blocking, deleted, schema};
 
-const GROUPS_AT_ONCE: usize = 2;
-/// Most of a usual row group, or the second task would mostly wait for the first.
-const QUEUED_BATCHES: usize = 12;
+type Scan = (SchemaRef, BoxStream<'static, Result<RecordBatch>>);
+
+#[derive(Clone, Copy)]
+struct ReadAhead {
+    groups: usize,
+    batches_of_each: usize,
+}
+
+/// Most of a usual row group is queued, or the second task would mostly wait for the first.
+const FAR: ReadAhead = ReadAhead { groups: 2, batches_of_each: 12 };
+const NEAR: ReadAhead = ReadAhead { groups: 1, batches_of_each: 1 };
 
 /// The rows that `set` holds, in order, in batches of a few megabytes.
-pub fn scan(
-    store: Store,
-    set: FileSet,
-) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
+pub fn scan(store: Store, set: FileSet) -> Result<Scan> {
     scan_first(store, set, u64::MAX)
 }
 
-pub(crate) fn scan_first(
-    store: Store,
-    set: FileSet,
-    max_rows: u64,
-) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
+/// Like [`scan`], in less memory, for a consumer that is slower than one decoding task.
+pub fn scan_slowly(store: Store, set: FileSet) -> Result<Scan> {
+    start(store, set, u64::MAX, NEAR)
+}
+
+pub(crate) fn scan_first(store: Store, set: FileSet, max_rows: u64) -> Result<Scan> {
+    start(store, set, max_rows, FAR)
+}
+
+fn start(store: Store, set: FileSet, max_rows: u64, ahead: ReadAhead) -> Result<Scan> {
     let schema = schema::decode(&set.schema)?;
     let groups = groups(store, schema.clone(), set.files, max_rows).boxed().fuse();
     let state = (groups, VecDeque::new());
-    let batches = stream::try_unfold(state, |(mut groups, mut queues)| async {
+    let batches = stream::try_unfold(state, move |(mut groups, mut queues)| async move {
         loop {
-            while queues.len() < GROUPS_AT_ONCE
+            while queues.len() < ahead.groups
                 && let Some(group) = groups.try_next().await?
             {
-                queues.push_back(decode_ahead(group));
+                queues.push_back(decode_ahead(group, ahead.batches_of_each));
             }
             let Some(first) = queues.front_mut() else { return Ok(None) };
             let stopped = || Code::Unavailable.because("a scan was stopped");
@@ -86,8 +96,8 @@ fn groups(
 }
 
 /// The queue ends with `None`, so that a task that dies cannot pass for the end of the rows.
-fn decode_ahead(mut group: Group) -> Receiver<Result<Option<RecordBatch>>> {
-    let (sender, queue) = mpsc::channel(QUEUED_BATCHES);
+fn decode_ahead(mut group: Group, batches: usize) -> Receiver<Result<Option<RecordBatch>>> {
+    let (sender, queue) = mpsc::channel(batches);
     tokio::spawn(async move {
         while let Ok(room) = sender.reserve().await {
             match blocking(move || Ok((group.next().transpose()?, group))).await {

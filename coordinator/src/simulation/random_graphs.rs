@@ -123,9 +123,7 @@ impl Simulation {
                 self.plans.push(self.world.trigger(&name))
             }
             (9..17, Some(plan)) => drop(self.world.execute(Command::Recover(plan))),
-            (17, Some(plan)) => {
-                drop(self.world.execute(Command::Cancel { plan: plan, abandon: false }))
-            }
+            (17, Some(plan)) => drop(self.world.execute(Command::Cancel { plan, abandon: false })),
             (18, _) => self.world.restart(),
             (19, _) => {
                 self.world.seal_and_checkpoint(self.rng.random_range(0..3)).await;

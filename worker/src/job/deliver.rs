@@ -9,7 +9,7 @@ use tabletide_proto::stored::parcel::Contents;
 use tabletide_proto::stored::{FileSet, Nothing};
 use tabletide_proto::worker::delivery_report::Kind;
 use tabletide_proto::worker::{Consignment, DeliveryJob, DeliveryReport, report};
-use tabletide_table::{Store, arrow_schema, scan};
+use tabletide_table::{Store, arrow_schema, scan_slowly};
 use tokio::sync::oneshot;
 
 use super::catching_panics;
@@ -84,7 +84,7 @@ async fn prepare(shared: &Shared, job: DeliveryJob) -> Result<Box<dyn Prepared>>
 
 fn rows(store: &Store, set: FileSet) -> Result<Rows> {
     let (schema, count, store) = (arrow_schema(&set.schema)?, set.rows(), store.clone());
-    let scan = move || match scan(store.clone(), set.clone()) {
+    let scan = move || match scan_slowly(store.clone(), set.clone()) {
         Ok((_, batches)) => batches,
         Err(error) => stream::iter([Err(error)]).boxed(),
     };

@@ -126,7 +126,10 @@ fn start_logging() {
     let level = std::env::var("TDK_LOG").ok().and_then(|level| level.parse().ok());
     let level = level.unwrap_or(tracing::Level::INFO);
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(format!("warn,tabletide={level},tdkserver={level}")))
+        // odbc_api logs all that a driver says, and a driver may quote a password.
+        .with_env_filter(EnvFilter::new(format!(
+            "warn,odbc_api=off,tabletide={level},tdkserver={level}"
+        )))
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)

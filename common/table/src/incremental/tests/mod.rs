@@ -173,8 +173,8 @@ fn some_ints<const N: usize>(values: [Option<i64>; N]) -> ArrayRef {
     Arc::new(arrow::array::Int64Array::from(values.to_vec()))
 }
 
-fn some_texts<const N: usize>(values: [Option<&str>; N]) -> ArrayRef {
-    Arc::new(arrow::array::StringArray::from(values.to_vec()))
+fn some_texts<'a>(values: impl IntoIterator<Item = Option<&'a str>>) -> ArrayRef {
+    Arc::new(arrow::array::StringArray::from_iter(values))
 }
 
 fn cast(values: ArrayRef, to: arrow::datatypes::DataType) -> ArrayRef {
