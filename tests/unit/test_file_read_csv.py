@@ -5,6 +5,7 @@ import csv
 import io
 import random
 from datetime import date
+from itertools import permutations
 
 import polars as pl
 import pytest
@@ -139,6 +140,7 @@ def test_removed_spaces_are_logged_in_irregular_rows_too(contents, capsys):
         ("Sales\nname,2023,2024\nx,1,2\n", [("x", 1, 2)]),
         ("firm,n\nShell,1\nBP,2\nTotal,7\n", [("Shell", 1), ("BP", 2), ("Total", 7)]),
         ("a,b\nx,1\n\ny,\n", [("x", 1), ("y", None)]),
+        ("a,b\nx^2,1\n", [("x^2", 1)]),
         ("a,b\n", []),
     ],
 )
@@ -177,6 +179,12 @@ def test_a_refusal_names_the_line_and_an_option_that_works(contents, line, optio
     assert f"line {line}:" in message
     assert next(iter(option)) in message
     assert read(contents, **option).row(-1) == last_row
+
+
+@pytest.mark.parametrize("rows", list(permutations(["x,y,z,", "x,y", "u,v,w"])))
+def test_a_long_row_never_makes_up_for_a_short_one(rows):
+    contents = "".join(f"{row}\n" for row in ["a,b,c", *rows])
+    assert f"line {rows.index('x,y') + 2}: the row has 2 fields" in refusal(contents)
 
 
 def test_what_is_no_table_is_refused():

@@ -66,6 +66,13 @@ def test_values_get_the_type_that_holds_them(texts, dtype, values):
     assert (column.dtype, column.to_list()) == (dtype, values)
 
 
+@pytest.mark.parametrize("fraction", ["", ".5", ".500", ".500000"])
+@pytest.mark.parametrize("zone", ["", "Z", "+00", "+00:00"])
+def test_every_iso_form_gives_its_moment(fraction, zone):
+    written = f"1969-12-31T23:59:58{fraction}{zone}"
+    assert column_of([written] * 2).to_list() == [datetime.fromisoformat(written)] * 2
+
+
 def test_nanoseconds_are_kept():
     column = column_of(["1970-01-01 00:00:01.000000001"])
     assert (column.dtype, column.to_physical()[0]) == (pl.Datetime("ns"), 10**9 + 1)

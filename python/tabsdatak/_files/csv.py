@@ -30,6 +30,7 @@ _PIECE_BYTES = 1 << 20
 # Past this many columns, the pattern for a row takes longer to build than it saves.
 _WIDEST_PATTERN = 2000
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+_PLAIN_START = re.compile(rb'["0-9A-Za-wyz]')
 # DOS programs end a file with this.
 _END_OF_FILE = b"\x1a"
 
@@ -141,19 +142,20 @@ class _Splitter:
 
     def _polars(self, block: bytes, quote: str | None) -> pl.DataFrame | None:
         separator, names = self.layout.dialect.separator, self.layout.header.names
-        # A header of our own, or Polars would take a first value such as `x^2` for compression.
-        stand_ins = [f"c{position}" for position in range(len(names))]
+        # Polars would skip an empty line or a byte-order mark here, and unpack what starts `x^`.
+        has_lead = not _PLAIN_START.match(block)
+        lead = separator.join("0" * len(names)).encode() + b"\n" if has_lead else b""
         try:
-            cells = pl.read_csv(
-                separator.join(stand_ins).encode() + b"\n" + block,
+            cells = pl.scan_csv(
+                lead + block,
                 separator=separator,
                 quote_char=quote,
-                infer_schema=False,
-            )
-        except pl.exceptions.ComputeError:  # a row is too long
+                has_header=False,
+                schema=dict.fromkeys(names, pl.String),
+            ).collect(engine="in-memory")
+        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):  # a row's width is wrong
             return None
-        cells.columns = names
-        return cells
+        return cells.slice(int(has_lead))
 
     def _pattern(self, never_quoted: str) -> str:
         """Rows of the right width, in which no field is padded or has a stray quote."""

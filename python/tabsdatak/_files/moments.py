@@ -81,18 +81,16 @@ class Moments(Spelling):
         form = _ISO.fullmatch(self.example)
         if form is None or self.dtype != pl.Datetime("us", "UTC" if form[3] else None):
             return pl.lit(None, self.dtype)
-        # Polars parses whole seconds several times faster than it does fractions and zones.
-        between, digits = form[1], len(form[2] or ".") - 1
+        between, digits, zone = form[1], len(form[2] or ".") - 1, form[3] or ""
         fraction = rf"\.\d{{{digits}}}" if digits else ""
-        pattern = rf"[1-9]\d{{3}}-\d\d-\d\d{between}\d\d:\d\d:[0-5]\d{fraction}"
-        seconds = text.str.slice(0, 19).str.to_datetime(
-            f"%Y-%m-%d{between}%H:%M:%S", time_unit="us", strict=False, cache=False
+        # Polars alone would take a leap second for the next minute.
+        pattern = rf"[1-9]\d{{3}}-\d\d-\d\d{between}\d\d:\d\d:[0-5]\d{fraction}{re.escape(zone)}"
+        # It parses a fixed width several times faster than it does `%.f` or `%z`.
+        fraction = {0: "", 3: ".%3f", 6: ".%6f"}.get(digits, "%.f")
+        value = text.str.to_datetime(
+            f"%Y-%m-%d{between}%H:%M:%S{fraction}{zone}", time_unit="us", strict=False, cache=False
         )
-        micros = seconds.to_physical()
-        if digits:
-            micros += text.str.slice(20, digits).cast(pl.Int64, strict=False) * 10 ** (6 - digits)
-        is_alike = text.str.contains(whole(pattern + re.escape(form[3] or "")))
-        return pl.when(is_alike).then(micros).cast(self.dtype)
+        return pl.when(text.str.contains(whole(pattern))).then(value.to_physical()).cast(self.dtype)
 
     def _read(self, parts: pl.DataFrame) -> pl.Series:
         spelled = parts["date"].drop_nulls().unique()

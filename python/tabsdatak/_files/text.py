@@ -7,9 +7,11 @@ take Windows-1252 for Windows-1250 and turn "São" into "Săo".
 """
 
 import codecs
+import os
 import re
 from collections.abc import Generator, Iterable, Iterator
 from functools import partial
+from typing import BinaryIO
 
 from tabsdatak._errors import CodedError, shown
 from tabsdatak._files.options import LOSSY
@@ -44,7 +46,7 @@ def blocks(source: Source, also_after: bytes = b"\n") -> Generator[bytes, None, 
         mark = next(filter(head.startswith, _MARKS), b"")
         encoding = _MARKS.get(mark) or source.options.encoding or _unmarked(source, head)
         file.seek(len(mark))
-        chunks = iter(partial(file.read, BLOCK_BYTES), b"")
+        chunks = iter(partial(_chunk, file), b"")
         if encoding is not None:
             yield from _cut(_transcoded(source, chunks, encoding), also_after)
             return
@@ -76,15 +78,23 @@ def _unmarked(source: Source, head: bytes) -> str | None:
     return None
 
 
+def _chunk(file: BinaryIO) -> bytes:
+    """Ends at a line feed if one is near, which saves copying it to cut it there."""
+    start = max(BLOCK_BYTES - _SNIFFED_BYTES, 0)
+    end = os.pread(file.fileno(), BLOCK_BYTES - start, file.tell() + start).rfind(b"\n") + 1
+    return file.read(start + end if end else BLOCK_BYTES)
+
+
 def _cut(chunks: Iterable[bytes], also_after: bytes) -> Iterator[bytes]:
-    rest: list[bytes | memoryview] = []
+    rest: list[bytes] = []
     for chunk in chunks:
         # A carriage return at the very end may be half of a line end.
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1 or chunk.rfind(also_after) + 1
         if end:
-            yield b"".join([*rest, memoryview(chunk)[:end]])
+            yield b"".join([*rest, chunk[:end]])
             rest.clear()
-        rest.append(chunk[end:])
+        if end < len(chunk):
+            rest.append(chunk[end:])
     if last := b"".join(rest):
         yield last
 
