@@ -93,7 +93,7 @@ class TestAfterTheCommit:
             TDK_BACKOFF_MIN_SECS=600,
             TDK_BACKOFF_MAX_SECS=600,
             TDK_UPKEEP_SECS=0.05,
-            TDK_GRACE_SECS=0,
+            TDK_GRACE_SECS=0.1,
             TDK_CHECKPOINT_RECORDS=2,
         )
 
