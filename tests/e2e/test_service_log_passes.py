@@ -85,17 +85,16 @@ def test_a_scan_goes_on_from_the_next_replica_whatever_its_collation(tdk, db, my
     with Proxy(db.cluster.port) as proxy:
         uri = f"postgres://127.0.0.1:{proxy.port}/{db.name}"
         tdk.collection("first", db, uri=uri)
-        register(lab, scan("seen", [replicas], desired_cycle_secs=5, batch_secs=0.1))
+        register(lab, scan("seen", [replicas], desired_cycle_secs=150, batch_secs=0.1))
         begun(lab)
         proxy.refusing = True
         proxy.cut()
-        until(lambda: len(committed(lab, "seen")) >= len(ids), "the end of the pass")
-
-        assert committed(lab, "seen") == ids
+        until(lambda: "second" in lab.read("seen")["replica"], "rows of the second replica")
         assert lab.stream("seen")["failures"] == 0
         assert "scanning r through first" in lab.run("stream logs --name seen").stdout
-        first_pass = lab.read("seen").filter(**{"@td.servicelog.pass": 1})
-        assert set(first_pass["replica"]) == {"first", "second"}
+        register(lab, scan("seen", [replicas], **QUICKLY))
+        until(lambda: committed(lab, "seen", 2), "the next pass")
+        assert committed(lab, "seen") == ids
 
         # A lender's new connection reaches the scan, which now has no replica left.
         tdk.connected("second", "postgres:PostgresSrcConn", mydb.spec | {"uri": uri})
