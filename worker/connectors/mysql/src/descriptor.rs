@@ -1,0 +1,58 @@
+use serde_json::Value;
+use tabletide_common::Result;
+use tabletide_common::descriptor::{Address, Descriptor, SlotsInfo, StreamSourceInfo, is_not};
+
+use crate::endpoint::{DIALECT, Endpoint};
+use crate::{MySql, cdc, deliver, query};
+
+impl Descriptor for MySql {
+    fn system(&self) -> &'static str {
+        "mysql"
+    }
+
+    fn classes(&self) -> &'static [&'static str] {
+        &[cdc::CLASS, query::CLASS, deliver::CLASS]
+    }
+
+    fn template(&self) -> &'static str {
+        concat!(
+            "  # For TLS, add ?ssl-mode=VERIFY_IDENTITY&ssl-ca=/path/on/the/server/ca.pem\n",
+            "  uri: mysql://127.0.0.1:3306/DATABASE\n",
+            "  credentials:\n",
+            "    # `tdk connection check` lists the privileges that the user lacks.\n",
+            "    user: USER\n",
+            "    # Taken from this environment variable of the client.\n",
+            "    password: $secret:MYSQL_PASSWORD\n",
+        )
+    }
+
+    fn check_connection(&self, spec: &Value) -> Result<Address> {
+        Endpoint::parse(spec)
+            .map(|endpoint| Address(format!("{}:{}", endpoint.host, endpoint.port)))
+    }
+
+    fn redact(&self, spec: &mut Value) {
+        DIALECT.redact(spec);
+    }
+
+    fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo> {
+        match class {
+            cdc::CLASS => cdc::describe(settings),
+            _ => Err(is_not(class, "a stream source")),
+        }
+    }
+
+    fn check_source(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        match class {
+            query::CLASS => query::describe(settings),
+            _ => Err(is_not(class, "a publisher's source")),
+        }
+    }
+
+    fn check_destination(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        match class {
+            deliver::CLASS => deliver::describe(settings),
+            _ => Err(is_not(class, "a destination")),
+        }
+    }
+}
