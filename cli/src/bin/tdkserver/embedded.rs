@@ -13,8 +13,8 @@ use tabletide_worker::Worker;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::systems::{connectors, descriptors};
 use crate::home::{Addresses, Home, random_secret};
+use crate::systems::{connectors, descriptors};
 use crate::{Settings, say};
 
 pub(crate) const READY: &str = "Tabletide is ready";

@@ -20,7 +20,8 @@ use serde_json::Value;
 use tabletide_common::descriptor::Descriptor;
 use tabletide_common::{Result, Secret};
 use tabletide_connector::{
-    Check, Connector, Delivery, FetchOutput, FetchRequest, Output, PagedTable, Pager, Prepared, ReadRequest, Usage,
+    Check, Connector, Delivery, FetchOutput, FetchRequest, Output, PagedTable, Pager, Prepared,
+    ReadRequest, Usage,
 };
 
 pub struct MySql;
@@ -62,7 +63,11 @@ impl Connector for MySql {
         deliver::prepare(delivery).await
     }
 
-    async fn pager(&self, connection: &Secret<Value>, table: &PagedTable) -> Result<Box<dyn Pager>> {
+    async fn pager(
+        &self,
+        connection: &Secret<Value>,
+        table: &PagedTable,
+    ) -> Result<Box<dyn Pager>> {
         query::pager::open(connection.expose(), table).await
     }
 }

@@ -27,7 +27,8 @@ use serde_json::Value;
 use tabletide_common::descriptor::Descriptor;
 use tabletide_common::{Result, Secret};
 use tabletide_connector::{
-    Check, Connector, Delivery, FetchOutput, FetchRequest, Output, PagedTable, Pager, Prepared, ReadRequest, Usage,
+    Check, Connector, Delivery, FetchOutput, FetchRequest, Output, PagedTable, Pager, Prepared,
+    ReadRequest, Usage,
 };
 
 pub struct Postgres;
@@ -69,7 +70,11 @@ impl Connector for Postgres {
         deliver::prepare(delivery).await
     }
 
-    async fn pager(&self, connection: &Secret<Value>, table: &PagedTable) -> Result<Box<dyn Pager>> {
+    async fn pager(
+        &self,
+        connection: &Secret<Value>,
+        table: &PagedTable,
+    ) -> Result<Box<dyn Pager>> {
         query::pager::open(connection.expose(), table).await
     }
 }

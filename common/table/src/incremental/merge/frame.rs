@@ -82,7 +82,9 @@ pub(super) fn check_columns(frame: &Schema, keys: &[String], given: &Given) -> R
                 "the old value of the key {key:?} is packed in {packed:?}, so a row whose key \
                  changes would stay under both keys"
             ))
-            .fix(format!("Use columns_format=\"columns\", or return it as \"{OLD_PREFIX}{key}\".")));
+            .fix(format!(
+                "Use columns_format=\"columns\", or return it as \"{OLD_PREFIX}{key}\"."
+            )));
     }
     for field in frame.fields() {
         let own = field.data_type();

@@ -50,7 +50,8 @@ impl Ledger {
 
     pub(super) async fn record<S: Session>(&self, session: &mut S, of: &Shipment) -> Result<()> {
         let (ledger, key) = (S::Dialect::table(&self.0), S::Dialect::literal(&of.key));
-        let sql = format!("UPDATE {ledger} SET delivery = {} WHERE subscription = {key}", of.number);
+        let sql =
+            format!("UPDATE {ledger} SET delivery = {} WHERE subscription = {key}", of.number);
         session.execute(&sql).await.map_err(|error| error.about(&self.0))
     }
 }

@@ -12,27 +12,52 @@ const TOO_LONG: Unfit = "is too long";
 pub enum Holds {
     Boolean,
     /// `scale` is the number of decimal places, if that is limited.
-    Number { scale: Option<i32> },
+    Number {
+        scale: Option<i32>,
+    },
     Float32,
     Float64,
     /// Reads 1 to 99 as years near 2000.
     Year,
     /// An unsigned integer, which would take text for its bytes.
     Bits,
-    Text { max_chars: Option<usize> },
-    ShortText { max_bytes: usize },
+    Text {
+        max_chars: Option<usize>,
+    },
+    ShortText {
+        max_bytes: usize,
+    },
     /// One of the labels, or if `many`, several between commas.
-    Labels { labels: Vec<String>, many: bool },
+    Labels {
+        labels: Vec<String>,
+        many: bool,
+    },
     /// With `has_doubles`, a number that is no 64-bit integer is kept as a float.
-    Json { has_doubles: bool },
+    Json {
+        has_doubles: bool,
+    },
     /// Pads a value that is shorter than `length`.
-    Bytes { length: Option<usize> },
+    Bytes {
+        length: Option<usize>,
+    },
     Date,
-    Time { digits: u8, zoned: bool },
-    Timestamp { digits: u8, zoned: bool },
+    Time {
+        digits: u8,
+        zoned: bool,
+    },
+    Timestamp {
+        digits: u8,
+        zoned: bool,
+    },
     /// Keeps the first `fields` of years, months, days, hours, minutes and seconds.
-    Interval { digits: u8, fields: usize },
-    Array { element: Box<Holds>, delimiter: char },
+    Interval {
+        digits: u8,
+        fields: usize,
+    },
+    Array {
+        element: Box<Holds>,
+        delimiter: char,
+    },
     /// Takes text, and the server alone judges it.
     Other,
 }
@@ -62,7 +87,10 @@ impl Holds {
     }
 
     pub(super) fn is_numeric(&self) -> bool {
-        matches!(self, Self::Number { .. } | Self::Float32 | Self::Float64 | Self::Year | Self::Bits)
+        matches!(
+            self,
+            Self::Number { .. } | Self::Float32 | Self::Float64 | Self::Year | Self::Bits
+        )
     }
 
     /// Whether [`Self::check`] would pass every value of the kind.

@@ -7,15 +7,24 @@ use arrow::datatypes::{DataType, TimeUnit};
 pub enum Kind {
     Null,
     Boolean,
-    Integer { bytes: usize, signed: bool },
+    Integer {
+        bytes: usize,
+        signed: bool,
+    },
     Float32,
     Float64,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Text,
     Bytes,
     Date,
     Time(TimeUnit),
-    Timestamp { unit: TimeUnit, zoned: bool },
+    Timestamp {
+        unit: TimeUnit,
+        zoned: bool,
+    },
     Duration(TimeUnit),
     /// Of values that are not nested.
     List(Box<Kind>),

@@ -27,9 +27,10 @@ pub(in crate::sql_destination) fn print(
         (Kind::Boolean, _) if holds.is_numeric() => plain(&cast(values, &DataType::Int8)?)?,
         // A server may read it as a double first, and the shortest digits may then be too large.
         (Kind::Float32, Holds::Float32) => plain(&cast(values, &DataType::Float64)?)?,
-        (Kind::Float32 | Kind::Float64 | Kind::Decimal { .. }, Holds::Number { scale: Some(0) }) => {
-            without_zero_fractions(&plain(values)?)
-        }
+        (
+            Kind::Float32 | Kind::Float64 | Kind::Decimal { .. },
+            Holds::Number { scale: Some(0) },
+        ) => without_zero_fractions(&plain(values)?),
         (Kind::Bytes, _) => hex(values)?,
         (Kind::Date, _) => ticks(values, |days, out| calendar.write_date(days, out))?,
         (Kind::Timestamp { unit, .. }, _) => {

@@ -54,7 +54,8 @@ fn numbers_are_refused_exactly_if_they_would_be_rounded() {
     assert_eq!(sent(float(100.0), &Holds::INTEGER).unwrap(), "100");
     assert_eq!(sent(Int64Array::from(vec![(1 << 53) + 1]), &Holds::Float64), None);
     assert_eq!(sent(Float32Array::from(vec![0.1]), &Holds::Float64).unwrap(), "0.1");
-    let decimal = |units| Decimal128Array::from(vec![units]).with_precision_and_scale(9, 3).unwrap();
+    let decimal =
+        |units| Decimal128Array::from(vec![units]).with_precision_and_scale(9, 3).unwrap();
     assert_eq!(sent(decimal(1005), &places(2)), None);
     assert_eq!(sent(decimal(-10), &places(2)).unwrap(), "-0.010");
     assert_eq!(sent(BooleanArray::from(vec![true]), &Holds::INTEGER).unwrap(), "1");
