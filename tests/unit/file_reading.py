@@ -13,8 +13,7 @@ from tabsdatak._files.read import read_file
 def read(contents, name="data.csv", file_format="AUTO", **options):
     by_format = {}
     if options:
-        by_format = {format_of(name): options}
-        check_read_options(format_of(name), options)
+        by_format = {format_of(name): check_read_options(format_of(name), options)}
     with tempfile.TemporaryDirectory() as folder:
         path, scratch = Path(folder, "fetched"), Path(folder, "scratch")
         path.write_bytes(contents.encode() if isinstance(contents, str) else contents)

@@ -163,7 +163,8 @@ def test_only_promised_modules_are_public():
         "conn",
         "conn.common",
         "conn.common.types",
-        "conn.postgres",
+        *(f"conn.{name}" for name in ("postgres", "mysql", "db2", "kafka", "servicelog")),
+        *(f"conn.{name}" for name in ("localfile", "s3")),
         "dataquality",
         "tableframe",
         *(f"tableframe.{name}" for name in ("datatypes", "expr", "functions", "selectors")),
@@ -174,4 +175,4 @@ def test_only_promised_modules_are_public():
 
 def test_a_type_that_is_not_text_is_told_its_spelling():
     with pytest.raises(ApiException, match='Write "string"'):
-        PostgresCdcStreamSrc(["t"], "slot", "full", types={"a": str})
+        PostgresCdcStreamSrc(["t"], "slot", "full", types={"a": int})

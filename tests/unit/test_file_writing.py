@@ -226,7 +226,7 @@ def test_options_and_names_shape_the_file(pack):
         (LocalFileDest, {"paths": ["a.parquet.gz"]}, "compresses its own blocks"),
         (LocalFileDest, {"format": SrcFileFormat.EXCEL}, "format cannot be"),
         (LocalFileDest, {"format_cfg": {"separator": ";"}}, "has the key 'separator'"),
-        (LocalFileDest, {"format_cfg": {"CSV": {"sep": ";"}}}, "unknown option 'sep'"),
+        (LocalFileDest, {"format_cfg": {"CSV": {"sep": ";"}}}, "'sep' is not an option"),
         (LocalFileDest, {"format_cfg": {"CSV": {"separator": ";;"}}}, "cannot be"),
         (LocalFileDest, {"format_cfg": {"CSV": {"escape_formulas": "no"}}}, "True or False"),
         (LocalFileDest, {"format_cfg": {"CSV": {"compression": "gzip"}}}, "does not suit"),

@@ -1,5 +1,8 @@
 """What `KafkaStreamSrc` checks by itself, and what it hands to the server."""
 
+from datetime import date, datetime
+from decimal import Decimal
+
 import polars as pl
 import pytest
 
@@ -18,6 +21,10 @@ from tabsdatak.conn.kafka import KafkaStreamSrc, Protobuf
         ({"schema": {"type": "object"}}, "the field 'type'"),
         ({"schema": {"n": pl.List(pl.Categorical)}}, "the field 'n'"),
         ({"schema": {"n": pl.Decimal}}, "with all its arguments"),
+        *(
+            ({"schema": {"n": dtype}}, "the field 'n'")
+            for dtype in (Decimal, list, dict, None, pl.Enum(["a"]), pl.Array(pl.Int8, 2))
+        ),
         ({"dlq_topic": "t"}, "also a source topic"),
         ({"start_from": "full"}, "start_from"),
     ],
@@ -47,3 +54,18 @@ def test_a_polars_schema_serves_as_the_dict():
     ]
     for given in (schema, bare):
         assert KafkaStreamSrc(schema=given, topic="t")._settings()["schema"] == {"columns": columns}
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        (None, ""),
+        ({"a": int, "b": float, "c": str}, {"a": pl.Int64, "b": pl.Float64, "c": pl.String}),
+        ({"a": date, "b": datetime}, {"a": pl.Date, "b": pl.Datetime("us")}),
+        ({"a": list[bool]}, {"a": pl.List(pl.Boolean)}),
+        ({"a": pl.Struct({"b": bytes})}, {"a": pl.Struct({"b": pl.Binary})}),
+    ],
+)
+def test_python_spellings_mean_the_same(given, meant):
+    one, other = (KafkaStreamSrc(schema=each, topic="t")._settings() for each in (given, meant))
+    assert one == other

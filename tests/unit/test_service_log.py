@@ -31,7 +31,6 @@ def sql(**options):
         (lambda: source(STATE, desired_partition_count=True), "not True"),
         (lambda: source(STATE, sql()), "two columns named 'ispresent'"),
         (lambda: source(sql(value_columns=["d"], prefix="i")), "two columns named 'id'"),
-        (lambda: source(sql(value_columns=["id"], prefix="a_")), "names the key 'id'"),
         (lambda: TableFetcher("state@HEAD"), "not a valid table name"),
         (lambda: TableFetcher("state", value_columns="v"), "Write value_columns=['v']"),
         (lambda: TableFetcher("state", prefix=None), "prefix must be text"),
@@ -45,3 +44,10 @@ def test_each_mistake_is_named(declare, named):
     with pytest.raises(ApiException) as raised:
         declare()
     assert named in str(raised.value)
+
+
+def test_a_key_among_the_value_columns_is_dropped():
+    both, only = sql(value_columns=["id", "v"]), TableFetcher("t", value_columns=["id"], prefix="t")
+    fetchers = source(both, only)._settings()["fetchers"]
+    assert [each["value_columns"] for each in fetchers] == [["v"], []]
+    assert source(both, keys=["v"])._settings()["fetchers"][0]["value_columns"] == ["id"]

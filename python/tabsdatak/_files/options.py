@@ -3,13 +3,14 @@
 import codecs
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from tabsdatak._errors import invalid, shown
+from tabsdatak._files.dtypes import dtype_of
+from tabsdatak._files.option_names import effective_options
 
 LOSSY = "utf8-lossy"
 
@@ -45,6 +46,8 @@ class Options:
     skip_rows_after_header: int | None = None
     skip_footer: int | None = None
     n_rows: int | None = None
+    row_index_name: str | None = None
+    row_index_offset: int = 0
     truncate_ragged_lines: bool = False
     missing_columns: str = "raise"
     raise_if_empty: bool = True
@@ -66,22 +69,16 @@ class Options:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":
-        """From options that `check_read_options` has passed."""
+        """From options that `check_read_options` has returned."""
         values = dict(given)
         if values.pop("infer_schema_length", None) == 0:  # any other length means every row here
             values["infer_schema"] = False
         if (header_row := values.pop("read_options", {}).get("header_row")) is not None:
             values["skip_rows"] = header_row
         for name in {"schema", "schema_overrides"} & values.keys():
-            values[name] = {column: _dtype(dtype) for column, dtype in values[name].items()}
+            values[name] = {column: dtype_of(dtype) for column, dtype in values[name].items()}
         values["schema_overrides"] = values.get("schema", {}) | values.get("schema_overrides", {})
         return cls(**values)
-
-
-def _dtype(given: Any) -> pl.DataType:
-    """From a Polars type, its class, or a Python type. Raises `TypeError` for anything else."""
-    is_class = isinstance(given, type) and issubclass(given, pl.DataType)
-    return pl.Schema({"": given() if is_class else given})[""]
 
 
 class _Rule(NamedTuple):
@@ -116,13 +113,10 @@ def _is_encoding(value: Any) -> bool:
         return False
 
 
-def _is_schema(value: Any) -> bool:
-    try:
-        return isinstance(value, Mapping) and all(
-            _is_text(name) and _dtype(dtype) is not None for name, dtype in value.items()
-        )
-    except TypeError:
-        return False
+def _is_schema(value: object) -> bool:
+    return isinstance(value, Mapping) and all(
+        _is_text(name) and dtype_of(dtype) is not None for name, dtype in value.items()
+    )
 
 
 def _is_null_values(value: object) -> bool:
@@ -134,8 +128,18 @@ _FLAG = _Rule("True or False", lambda value: isinstance(value, bool))
 _COUNT = _Rule("a whole number from 0", _is_count)
 _TEXT = _Rule("text", lambda value: _is_text(value) and value != "")
 _SCHEMA = _Rule("a dict of column names and Polars types", _is_schema)
-_ROWS = {
+_LINES = {
     "n_rows": _COUNT,
+    "row_index_name": _Rule(
+        "a name that does not start with @td.",
+        lambda value: _TEXT.holds(value) and not value.startswith("@td."),
+    ),
+    # Half of what the index's type holds, so that no file overflows it.
+    "row_index_offset": _Rule(
+        f"a whole number from 0 to {2**31:,}", lambda value: _is_count(value) and value <= 2**31
+    ),
+}
+_ROWS = _LINES | {
     "columns": _Rule(
         "a list of distinct names or of positions",
         lambda value: bool(value) and (_is_names(value) or _is_list(value, _is_count)),
@@ -188,24 +192,28 @@ _RULES = {
     "JSON": _ROWS | _ENCODED | _TYPED,
     "PARQUET": _ROWS,
     "AVRO": _ROWS,
-    "LOG": {"n_rows": _COUNT} | _ENCODED,
+    "LOG": _LINES | _ENCODED,
+}
+_COUNTERPARTS: dict[str, Sequence[Callable[..., object]]] = {
+    "CSV": (pl.read_csv, pl.scan_csv),
+    "EXCEL": (pl.read_excel,),
+    "JSON": (pl.read_json, pl.read_ndjson, pl.scan_ndjson),
+    "PARQUET": (pl.read_parquet, pl.scan_parquet),
+    "AVRO": (pl.read_avro,),
+    "LOG": (pl.read_lines, pl.scan_lines),
 }
 
 
-def check_read_options(file_format: str, options: Mapping[str, object]) -> None:
+def check_read_options(file_format: str, given: Mapping[str, object]) -> dict[str, object]:
+    """Returns the options that take effect."""
     rules = _RULES.get(file_format)
     if rules is None:
         raise invalid(
             f"format_cfg cannot have options for {file_format}",
             f"Give them for one of {', '.join(_RULES)}.",
         )
+    options = effective_options(given, rules, _COUNTERPARTS[file_format], f"reading {file_format}")
     for name, value in options.items():
-        if name not in rules:
-            close = get_close_matches(str(name), rules, n=1)
-            raise invalid(
-                f"{shown(name)} is not an option for reading {file_format}",
-                f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(sorted(rules))}.",
-            )
         if not rules[name].holds(value):
             raise invalid(
                 f"the {file_format} option {name} must be {rules[name].expected}, "
@@ -216,3 +224,4 @@ def check_read_options(file_format: str, options: Mapping[str, object]) -> None:
             raise invalid(f"{one} and {other} cannot both be set", "Keep one of them.")
     if options.get("separator", ",") == options.get("quote_char", '"'):
         raise invalid("separator and quote_char must differ")
+    return options

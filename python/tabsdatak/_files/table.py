@@ -46,6 +46,12 @@ class Table:
         return list(dict.fromkeys(known[each] for each in wanted))
 
     def write(self, rows: pl.LazyFrame) -> Loaded:
+        options = self._source.options
+        if (index := options.row_index_name) is not None:
+            if index in rows.collect_schema():
+                cause = f"it already has a column {index!r}"
+                raise self._source.bad(None, cause, "Change `row_index_name` in format_cfg.")
+            rows = rows.with_row_index(index, options.row_index_offset)
         if self._path_column:
             rows = rows.with_columns(pl.lit(self._source.name).alias(PATH_COLUMN))
         if not rows.collect_schema():

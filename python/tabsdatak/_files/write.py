@@ -11,6 +11,7 @@ import polars as pl
 
 from tabsdatak._columns import column
 from tabsdatak._errors import CodedError, invalid, shown
+from tabsdatak._files.option_names import effective_options
 from tabsdatak._files.write_avro import write_avro
 from tabsdatak._files.write_text import write_csv, write_json
 from tabsdatak._runner import parquet
@@ -25,6 +26,7 @@ def _write_parquet(frame: pl.LazyFrame, file: IO[bytes], **options: Any) -> None
 class _Encoder(NamedTuple):
     write: Callable[..., None]
     options: tuple[str, ...]
+    counterparts: tuple[Callable[..., object], ...]
     # Whether `compression` packs the file as a whole, and so shows in its name.
     packs: bool
 
@@ -37,32 +39,35 @@ _ENCODERS = {
             *("include_header", "include_bom", "escape_formulas"),
             *("date_format", "time_format", "datetime_format"),
             *("decimal_comma", "float_precision", "float_scientific"),
-            *("batch_size", "compression", "compression_level"),
+            *("compression", "compression_level"),
         ),
+        (pl.DataFrame.write_csv, pl.LazyFrame.sink_csv),
         packs=True,
     ),
-    "JSON": _Encoder(write_json, ("compression", "compression_level"), packs=True),
+    "JSON": _Encoder(
+        write_json,
+        ("compression", "compression_level"),
+        (pl.DataFrame.write_ndjson, pl.LazyFrame.sink_ndjson),
+        packs=True,
+    ),
     "PARQUET": _Encoder(
         _write_parquet,
         (
             *("compression", "compression_level", "statistics"),
             *("row_group_size", "data_page_size", "metadata"),
         ),
+        (pl.DataFrame.write_parquet, pl.LazyFrame.sink_parquet),
         packs=False,
     ),
-    "AVRO": _Encoder(write_avro, ("compression", "name"), packs=False),
+    "AVRO": _Encoder(write_avro, ("compression", "name"), (pl.DataFrame.write_avro,), packs=False),
 }
 
 
-def check_write_options(file_format: str, options: Mapping[str, object]) -> None:
-    """Checks the names, and then the values by writing a row with them."""
+def check_write_options(file_format: str, given: Mapping[str, object]) -> dict[str, object]:
+    """Returns the options that take effect, having checked their values by writing a row."""
     encoder = _ENCODERS[file_format]
-    for name in options:
-        if name not in encoder.options:
-            raise invalid(
-                f"format_cfg[{file_format}] has the unknown option {shown(name)}",
-                f"The options are {', '.join(encoder.options)}.",
-            )
+    task = f"writing {file_format}"
+    options = effective_options(given, encoder.options, encoder.counterparts, task)
     row = [1, date(2031, 2, 3), time(4, 5), datetime(2031, 2, 3, tzinfo=UTC)]
     sample = pl.LazyFrame([row], schema=["a", "b", "c", "d"], orient="row")
     try:
@@ -70,6 +75,7 @@ def check_write_options(file_format: str, options: Mapping[str, object]) -> None
     except (Exception, pl.exceptions.PanicException) as error:
         reason = error._cause if isinstance(error, CodedError) else str(error).partition("\n")[0]
         raise invalid(f"format_cfg[{file_format}] cannot be {shown(options)}: {reason}") from None
+    return options
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Encoding:
 
     @classmethod
     def of(cls, path: str, file_format: str, options: Mapping[str, object]) -> Self:
-        """Adds what the path's name says to options that have passed `check_write_options`."""
+        """Adds what the path's name says to options from `check_write_options`."""
         name = PurePosixPath(path.lower())
         packing = _PACKINGS.get(name.suffix)
         if not _ENCODERS[file_format].packs:

@@ -32,8 +32,9 @@ def write_avro(
     frame: pl.LazyFrame,
     file: IO[bytes],
     compression: Literal["uncompressed", "snappy", "deflate"] = "uncompressed",
-    name: str = "row",
+    name: str = "",
 ) -> None:
+    name = "row" if name == "" else name  # Polars' default, which Avro does not allow
     if not all(map(_NAME.fullmatch, name.split("."))):
         raise invalid(f"a record cannot be named {name!r} in Avro", _NAME_RULE)
 

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+import polars as pl
+
 from tabsdatak._checks import check_choice, check_plain_mapping, check_type, table_list
 from tabsdatak._errors import invalid, shown
+from tabsdatak._files.dtypes import dtype_of
 
 _COLUMNS_FORMATS = ("columns", "struct", "map")
 
@@ -13,7 +16,7 @@ class ChangeSource(Protocol):
     tables: Sequence[str]
     flatten_columns: bool
     src_cfg: Mapping[str, object] | None
-    types: Mapping[str, str] | None
+    types: Mapping[str, object] | None
 
     @property
     def columns_format(self) -> str: ...
@@ -25,13 +28,25 @@ def check(source: ChangeSource) -> None:
     check_choice("columns_format", source.columns_format, _COLUMNS_FORMATS)
     check_type("flatten_columns", source.flatten_columns, bool, "True or False")
     check_plain_mapping("src_cfg", source.src_cfg)
-    for name, value in source.types.items() if isinstance(source.types, Mapping) else ():
-        if not isinstance(value, str):
-            raise invalid(
-                f"types[{shown(name)}] must be text, not {shown(value)}",
-                'Write "string", in quotes, to read the column as text.',
-            )
-    check_plain_mapping("types", source.types)
+    check_plain_mapping("types", _types(source))
+
+
+def _types(source: ChangeSource) -> dict[str, object]:
+    if source.types is None:
+        return {}
+    check_type("types", source.types, Mapping, "a dict")
+    return {name: _type_name(name, given) for name, given in source.types.items()}
+
+
+def _type_name(column: str, given: object) -> str:
+    if isinstance(given, str):
+        return given
+    if dtype_of(given) != pl.String:
+        raise invalid(
+            f"types[{shown(column)}] must be text, not {shown(given)}",
+            'Write "string", pl.String or str, and cast to any other type in the function.',
+        )
+    return "string"
 
 
 def settings(source: ChangeSource) -> dict[str, object]:
@@ -40,5 +55,5 @@ def settings(source: ChangeSource) -> dict[str, object]:
         "columns_format": source.columns_format,
         "flatten_columns": source.flatten_columns,
         "src_cfg": dict(source.src_cfg or {}),
-        "types": dict(source.types or {}),
+        "types": _types(source),
     }

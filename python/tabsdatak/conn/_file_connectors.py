@@ -1,6 +1,7 @@
 """What the sources and destinations of all file systems share."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -11,6 +12,7 @@ import polars as pl
 
 from tabsdatak._checks import check_choice, check_list, check_plain_mapping, check_type
 from tabsdatak._errors import invalid, shown
+from tabsdatak._files.option_names import warn_if_tolerated
 from tabsdatak._files.options import check_read_options, format_of
 from tabsdatak._files.read import read_file
 from tabsdatak._files.write import Encoding, check_write_options
@@ -36,32 +38,29 @@ class FileSrc(Src):
         src_cfg: `{"tabsdata.src_metadata.drop": True}` leaves out the column `@td.file.path`.
     """
 
-    paths: Sequence[str]
+    paths: Sequence[str | os.PathLike[str]]
     format: SrcFileFormat | str = SrcFileFormat.AUTO
     format_cfg: Mapping[SrcFileFormat, _Options] | Mapping[str, _Options] | None = None
     initial_last_modified: datetime | str | None = None
     src_cfg: Mapping[str, object] | None = None
 
     def __post_init__(self) -> None:
-        _check_paths(self.paths)
+        self._paths = _paths(self.paths)
         self.format = _format("format", self.format, SrcFileFormat)
-        self._options = _options_by_format(self.format_cfg, SrcFileFormat)
-        for file_format, options in self._options.items():
-            check_read_options(file_format, options)
+        self._options = _options_by_format(self.format_cfg, SrcFileFormat, check_read_options)
         if self.format == "AUTO":
-            for path in filter(_spells_its_extension, self.paths):
+            for path in filter(_spells_its_extension, self._paths):
                 _format_by_extension(path, SrcFileFormat)
         self._since = _moment(self.initial_last_modified)
         check_plain_mapping("src_cfg", self.src_cfg)
-        self._drops_metadata = (self.src_cfg or {}).get(_DROP_METADATA, False)
-        check_type(f"src_cfg[{_DROP_METADATA!r}]", self._drops_metadata, bool, "True or False")
+        self._drops_metadata = _flag(self.src_cfg or {}, _DROP_METADATA)
 
     def _slot_count(self) -> int:
         return len(self.paths)
 
     def _settings(self) -> dict[str, object]:
         return {
-            "paths": list(self.paths),
+            "paths": list(self._paths),
             "initial_last_modified": self._since,
             "src_cfg": dict(self.src_cfg or {}),
         }
@@ -79,21 +78,19 @@ class FileDest(Dest):
         paths: Relative paths, which may hold `${EXEC_PLAN_ID}` and `${TRIGGERED_ON}`.
         format: How to encode the frames. `AUTO` goes by each path's extension.
         format_cfg: `{format: {option: value}}`, with Polars' option names.
-        dest_cfg: Has no keys of its own.
+        dest_cfg: No key takes effect; see "Settings dicts" in docs/python.md.
     """
 
-    paths: Sequence[str]
+    paths: Sequence[str | os.PathLike[str]]
     format: DestFileFormat | str = DestFileFormat.AUTO
     format_cfg: Mapping[DestFileFormat, _Options] | Mapping[str, _Options] | None = None
     dest_cfg: Mapping[str, object] | None = None
 
     def __post_init__(self) -> None:
-        _check_paths(self.paths)
+        self._paths = _paths(self.paths)
         self.format = _format("format", self.format, DestFileFormat)
-        self._options = _options_by_format(self.format_cfg, DestFileFormat)
-        for file_format, options in self._options.items():
-            check_write_options(file_format, options)
-        self._encodings = [self._encoding(path) for path in self.paths]
+        self._options = _options_by_format(self.format_cfg, DestFileFormat, check_write_options)
+        self._encodings = [self._encoding(path) for path in self._paths]
         check_plain_mapping("dest_cfg", self.dest_cfg)
 
     def _encoding(self, path: str) -> Encoding:
@@ -105,7 +102,7 @@ class FileDest(Dest):
         return len(self.paths)
 
     def _settings(self) -> dict[str, object]:
-        return {"paths": list(self.paths), "dest_cfg": dict(self.dest_cfg or {})}
+        return {"paths": list(self._paths), "dest_cfg": dict(self.dest_cfg or {})}
 
     def _pack(
         self, slot: int, frame: pl.LazyFrame, path: Path, changes: Sequence[pl.LazyFrame]
@@ -114,10 +111,19 @@ class FileDest(Dest):
             self._encodings[slot].write(frame, file)
 
 
-def _check_paths(paths: Sequence[str]) -> None:
-    check_list("paths", paths, str, "paths as text")
+def _paths(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
+    check_list("paths", paths, str | os.PathLike, "paths, as text or Path")
     if not paths:
         raise invalid("paths is empty", "Name at least one file.")
+    return [os.fsdecode(path) for path in paths]
+
+
+def _flag(src_cfg: Mapping[str, object], key: str) -> bool:
+    value = src_cfg.get(key)
+    spelling = str(value).lower()
+    if value is not None and spelling not in ("true", "false"):
+        raise invalid(f"src_cfg[{key!r}] must be True or False, not {shown(value)}")
+    return spelling == "true"
 
 
 def _format(parameter: str, given: object, formats: type[_Format]) -> _Format:
@@ -127,7 +133,9 @@ def _format(parameter: str, given: object, formats: type[_Format]) -> _Format:
 
 
 def _options_by_format(
-    format_cfg: Mapping[_Format, _Options] | Mapping[str, _Options] | None, formats: type[_Format]
+    format_cfg: Mapping[_Format, _Options] | Mapping[str, _Options] | None,
+    formats: type[_Format],
+    check: Callable[[str, _Options], _Options],
 ) -> dict[str, _Options]:
     if format_cfg is None:
         return {}
@@ -135,6 +143,8 @@ def _options_by_format(
     known = [name for name in formats.__members__ if name != "AUTO"]
     by_format: dict[str, _Options] = {}
     for key, options in format_cfg.items():
+        if warn_if_tolerated(key):
+            continue
         if (name := str(key).upper()) not in known:
             raise invalid(
                 f"format_cfg has the key {shown(key)}, which is not one of {', '.join(known)}",
@@ -142,8 +152,9 @@ def _options_by_format(
             )
         if name in by_format:
             raise invalid(f"format_cfg names {name} more than once", "Name it once.")
-        check_type(f"format_cfg[{name}]", options, Mapping, "a dict")
-        by_format[name] = dict(options)
+        if options is not None:
+            check_type(f"format_cfg[{name}]", options, Mapping, "a dict")
+        by_format[name] = check(name, options or {})
     return by_format
 
 

@@ -26,7 +26,7 @@ class SqlDest(Dest):
             `"merge"` applies them as changes.
         transactional: Has no effect: a delivery is always one transaction.
         schema_evolution: `"strict"` refuses a column that the table lacks; `"update"` adds it.
-        dest_cfg: Has no keys that take effect.
+        dest_cfg: No key takes effect; see "Settings dicts" in docs/python.md.
         merge_cfg: For `"merge"`, one `MergeCfg` per table.
     """
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from tabsdatak._checks import check_list, check_plain_mapping, check_type
 from tabsdatak._errors import CodedError, counted, invalid, shown
+from tabsdatak._files.dtypes import dtype_of
 from tabsdatak.api import Src
 from tabsdatak.api._context import Attribute, TrxCtx, tag
 from tabsdatak.conn import _sql_overrides
@@ -28,7 +29,7 @@ class SqlSrc(Src):
         schema_overrides: One `{column: dtype}` or `None` per query. An override that would change
             a value fails the run; `String` reads any column as text.
         initial_values: What `:name` is until the function sets that attribute.
-        src_cfg: Accepted; no key has an effect.
+        src_cfg: No key takes effect; see "Settings dicts" in docs/python.md.
     """
 
     queries: Sequence[str]
@@ -94,12 +95,8 @@ class SqlSrc(Src):
 
 def _dtype(name: object, given: "PolarsDataType | PythonDataType") -> pl.DataType:
     check_type("a column's name in schema_overrides", name, str, "text")
-    try:
-        # This fills in what a bare class such as `Datetime` leaves open.
-        dtype = pl.Series(dtype=given).dtype  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        dtype = pl.Null()
-    if dtype in (pl.Null, pl.Object):
+    dtype = dtype_of(given)
+    if dtype is None or dtype == pl.Null:
         raise invalid(
             f"schema_overrides gives {shown(name)} the type {shown(given)}",
             "Use a type of tabsdatak.tableframe.datatypes, such as String or Int64.",

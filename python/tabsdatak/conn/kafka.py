@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from decimal import Decimal
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
 from tabsdatak._checks import check_choice, check_list, check_plain_mapping, check_type
 from tabsdatak._errors import invalid, shown
+from tabsdatak._files.dtypes import dtype_of
 from tabsdatak.api import StreamSrc
 
 if TYPE_CHECKING:
-    from polars._typing import PolarsDataType
+    from polars._typing import PolarsDataType, PythonDataType
 
 __all__ = ["KafkaStreamSrc", "Protobuf"]
 
@@ -42,7 +44,8 @@ class KafkaStreamSrc(StreamSrc):
     Attributes:
         data_format: `"bytes"` gives each message as it is, in the column `value`.
         schema: The text of a JSON Schema, an Avro schema or a `.proto`, or for JSON a dict of
-            Polars types. Without one the registry's is used, and plain JSON's types are inferred.
+            Polars or Python types. Without one the registry's is used, and plain JSON's types are
+            inferred.
         topic: Required. A name, a regular expression that starts with `^`, or a list of those.
         dlq_topic: Where bad messages go. Without it, one stops the stream.
         src_cfg: Buffer settings.
@@ -50,7 +53,7 @@ class KafkaStreamSrc(StreamSrc):
     """
 
     data_format: Literal["json", "avro", "bytes"] | Protobuf = "json"
-    schema: "str | Mapping[str, PolarsDataType]" = ""
+    schema: "str | Mapping[str, PolarsDataType | PythonDataType] | None" = ""
     topic: str | Sequence[str] = ""
     dlq_topic: str | None = None
     src_cfg: Mapping[str, object] | None = None
@@ -75,7 +78,7 @@ class KafkaStreamSrc(StreamSrc):
         return [self.topic] if isinstance(self.topic, str) else self.topic
 
     def _schema(self) -> dict[str, object] | None:
-        schema = self.schema
+        schema = "" if self.schema is None else self.schema
         if not isinstance(schema, str):
             check_type("schema", schema, Mapping, "text or a dict of Polars types")
         if not (schema.strip() if isinstance(schema, str) else schema):
@@ -108,11 +111,10 @@ def _column(name: str, dtype: object) -> dict[str, object]:
     return {"name": name} | _shape(name, dtype)
 
 
-def _shape(name: str, dtype: object) -> dict[str, object]:
-    if dtype is pl.Datetime:
-        dtype = pl.Datetime()
-    elif dtype is pl.Duration:
-        dtype = pl.Duration()
+def _shape(name: str, given: object) -> dict[str, object]:
+    # A bare decimal would get the scale 0, and make a bad message of every fraction.
+    is_settled = isinstance(given, pl.DataType) or given is pl.Decimal or given is Decimal
+    dtype = given if is_settled else dtype_of(given)
     match dtype:
         case pl.Decimal(precision=precision, scale=scale):
             return {"kind": {"Decimal": [precision, scale]}}
@@ -125,10 +127,10 @@ def _shape(name: str, dtype: object) -> dict[str, object]:
         case pl.Struct(fields=[_, *_] as fields):
             return {"kind": "Struct", "children": [_column(it.name, it.dtype) for it in fields]}
     for plain in _PLAIN_TYPES:
-        if dtype is plain or isinstance(dtype, plain):
+        if isinstance(dtype, plain):
             return {"kind": plain.__name__}
     raise invalid(
-        f"schema cannot give the field {name!r} the type {shown(dtype)}",
+        f"schema cannot give the field {name!r} the type {shown(given)}",
         "Use a Polars type with all its arguments, such as pl.Int64, pl.String or "
         "pl.Decimal(12, 2), and cast to any other in the function.",
     )

@@ -27,12 +27,17 @@ class _Fetcher:
             _checks.check_list("value_columns", self.value_columns, str, "column names")
             _checks.check_distinct("value_columns", self.value_columns)
 
-    def _known_columns(self) -> list[str]:
-        """Its columns in the joined row, as far as they are known without the table."""
-        return [self.prefix + name for name in ["ispresent", *(self.value_columns or ())]]
+    def _values(self, keys: Sequence[str]) -> list[str] | None:
+        """`value_columns` without the keys, which the joined row has anyway."""
+        named = self.value_columns
+        return None if named is None else [name for name in named if name not in keys]
 
-    def _settings(self) -> dict[str, object]:
-        values = None if self.value_columns is None else list(self.value_columns)
+    def _known_columns(self, keys: Sequence[str]) -> list[str]:
+        """Its columns in the joined row, as far as they are known without the table."""
+        return [self.prefix + name for name in ["ispresent", *(self._values(keys) or ())]]
+
+    def _settings(self, keys: Sequence[str]) -> dict[str, object]:
+        values = self._values(keys)
         return {"table": self.table, "value_columns": values, "prefix": self.prefix, "sql": None}
 
 
@@ -77,13 +82,13 @@ class SqlFetcher(_Fetcher):
         _check_number("attempts", self.attempts, 1, _MAX_SECS, whole=True)
         _check_number("retry_secs", self.retry_secs, 0, _MAX_SECS)
 
-    def _settings(self) -> dict[str, object]:
+    def _settings(self, keys: Sequence[str]) -> dict[str, object]:
         sql = {
             "connections": list(self.connections),
             "attempts": self.attempts,
             "retry_secs": self.retry_secs,
         }
-        return super()._settings() | {"sql": sql}
+        return super()._settings(keys) | {"sql": sql}
 
 
 @dataclass
@@ -125,9 +130,7 @@ class ServiceLogSrc(StreamSrc):
     def _check_columns(self) -> None:
         taken = set(self.keys)
         for fetcher in self.fetchers:
-            if keys := [name for name in fetcher.value_columns or () if name in self.keys]:
-                raise invalid(f"value_columns names the key {keys[0]!r}", "Leave it out.")
-            for name in fetcher._known_columns():
+            for name in fetcher._known_columns(self.keys):
                 if name in taken:
                     raise invalid(
                         f"the joined row would have two columns named {name!r}",
@@ -140,7 +143,7 @@ class ServiceLogSrc(StreamSrc):
 
     def _settings(self) -> dict[str, object]:
         return {
-            "fetchers": [fetcher._settings() for fetcher in self.fetchers],
+            "fetchers": [fetcher._settings(self.keys) for fetcher in self.fetchers],
             "keys": list(self.keys),
             "finite": self.finite,
             "desired_cycle_secs": self.desired_cycle_secs,

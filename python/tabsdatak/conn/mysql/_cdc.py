@@ -72,7 +72,7 @@ class MySQLCdcStreamSrc(StreamSrc):
     flatten_columns: bool = True
     src_cfg: Mapping[str, object] | None = None
     _: KW_ONLY
-    types: Mapping[str, str] | None = None
+    types: Mapping[str, object] | None = None
 
     def __post_init__(self) -> None:
         _cdc.check(self)
