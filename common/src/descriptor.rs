@@ -17,11 +17,16 @@ pub trait Descriptor: Send + Sync {
     /// connection type.
     fn classes(&self) -> &'static [&'static str];
 
+    /// False for a source that reads through other collections' connections.
+    fn has_connection(&self) -> bool {
+        true
+    }
+
     /// The `spec:` section of a connection file, with comments, indented by two spaces.
     fn template(&self) -> &'static str;
 
     /// Errors never quote a value that may be secret.
-    fn check_connection(&self, spec: &Value) -> Result<Address>;
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo>;
 
     /// Replaces every password and key in `spec`, also inside a URI, with `***`.
     fn redact(&self, spec: &mut Value);
@@ -51,12 +56,19 @@ pub struct SlotsInfo {
     pub slots: Vec<String>,
     /// Whether a destination that is given the same rows twice then holds them twice.
     pub appends: bool,
+    /// Whether a destination applies changes by key, a truncate included.
+    pub merges: bool,
     /// Shown at registration.
     pub warnings: Vec<String>,
 }
 
-/// Names a server, such as `host:port`, so that two connections to it can be told for such.
-pub struct Address(pub String);
+/// What a connection means to the rest of the system.
+pub struct ConnectionInfo {
+    /// Names the server, such as `host:port`, so that two connections to it can be told for such.
+    pub address: String,
+    /// Shown when a function that uses it is registered.
+    pub warnings: Vec<String>,
+}
 
 /// What a stream source's settings mean to the rest of the system.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -216,3 +216,62 @@ def test_a_publisher_runs_on_a_schedule_and_on_a_table(tdk, source, db):
     assert statuses(source.trigger("count"))["shop/on_table"] == "succeeded"
     until(lambda: shop.versions("ticked"), "a tick")
     assert (shop.rows("ticked"), shop.rows("followed")) == ([{"n": 1}], [{"n": 2}])
+
+
+def test_a_new_connection_may_lead_to_a_new_destination_but_not_to_a_stale_one(
+    tdk, source, db, postgres, request
+):
+    other = postgres.create_database()
+    request.addfinalizer(other.drop)
+    sink = subscribe(tdk, "sink", db)
+    source.trigger("count")
+
+    file = sink.connection_file(other, uri=f"{other.uri}?keepalives=1")
+    tdk.run("collection update --name sink --conn-file", file)
+    assert '"keepalives" has no effect' in sink.run("fn update --name send").stderr
+    source.trigger("count")
+    assert (held(db), held(other)) == ([1], [2])
+
+    tdk.run("collection update --name sink --conn-file", sink.connection_file(db))
+    assert source.trigger("count", status=8)["error"].startswith("DELIVERY_MISMATCH")
+
+
+def test_a_destination_that_does_not_answer_fails_the_plan_in_time(tdk, source, db):
+    db.execute(
+        "CREATE TABLE copy (n bigint)",
+        "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql"
+        " AS 'BEGIN PERFORM pg_sleep(60); RETURN NEW; END'",
+    )
+    sink = subscribe(tdk, "sink", db)
+    source.trigger("count")
+    db.execute("CREATE TRIGGER stall BEFORE INSERT ON copy FOR EACH ROW EXECUTE FUNCTION stall()")
+    sink.run("fn update --name send --run-timeout 5s")
+    assert "did not take the rows within 5s" in source.trigger("count", status=8)["error"]
+
+
+def test_a_rebuild_removes_from_a_merging_destination_what_the_table_has_lost(tdk, db):
+    source = tdk.collection("source")
+    source.register("""
+        @transformer([], [Merge("numbers", keys=["n"])])
+        def count(ctx):
+            ctx.set_attr("n", n := (ctx.get_attr("n") or 0) + 1)
+            return one(n)
+    """)
+    db.execute("CREATE TABLE copy (n bigint PRIMARY KEY)", "INSERT INTO copy VALUES (9)")
+    tdk.collection("sink", db).register("""
+        from tabsdatak.conn.common.types import MergeCfg
+
+        @subscriber(
+            PostgresDest(["copy"], "merge", merge_cfg=[MergeCfg(on=["n"])]), ["source/numbers@NEW"]
+        )
+        def send(new):
+            return concat(new)
+    """)
+    source.trigger("count")
+    source.trigger("count")
+    assert held(db) == [1, 2, 9]
+
+    assert "would first empty" in source.run("fn update --name count --rebuild").stderr
+    source.run("fn update --name count --rebuild --yes")
+    source.trigger("count")
+    assert held(db) == [1]

@@ -166,3 +166,14 @@ def test_each_mistake_is_named_by_a_run_and_by_check(shop, mydb):
         assert words in report
         assert words in failure(shop, name)
     assert mydb.rows("TABLE t") == [(1,)]
+
+
+def test_a_cancelled_run_ends_its_query(shop, mydb):
+    # Unlike SLEEP, it never looks whether its client is still there.
+    endless = "SELECT benchmark(1e15, sha2('a', 256)) AS n"
+    register(shop, queries("slow", [endless]))
+    running = "SELECT count(*) FROM information_schema.processlist WHERE db = %s AND info = %s"
+    plan = shop.launch("slow")
+    until(lambda: mydb.value(running, mydb.name, endless), "the query to start")
+    shop.tdk.run("plan cancel --plan", plan)
+    until(lambda: not mydb.value(running, mydb.name, endless), "the query to end")

@@ -50,7 +50,7 @@ impl Catalog {
     ) -> Option<(Segment, HistorySealed)> {
         let mut plans: Vec<&Plan> = self.plans.values().map(Arc::as_ref).collect();
         plans.retain(|plan| plan.has_ended() && self.check_recoverable(plan, now).is_err());
-        // Lineage reads plans in commit order, so none passes one that is about to be confirmed.
+        // Lineage is quickest over plans in commit order, so none passes one that is about to be confirmed.
         // One that is stuck holds nothing back, or memory would grow for as long as it is.
         let prompt = self.unconfirmed().filter(|(_, delivery)| delivery.setback.is_none());
         let delivering = prompt.filter_map(|(plan, _)| plan.committed_at).min();

@@ -210,9 +210,13 @@ fn rebuild_warning(stored::Function { name, definition, .. }: &stored::Function)
             "without --reset-stage, the outputs of {name} will hold later changes only"
         ));
     }
-    let stored::External { slots, appends, .. } = definition.destination.as_ref()?;
-    let twice = if *appends { ", which would then hold them twice" } else { "" };
-    Some(format!("{name} would send its rows again to {}{twice}", slots.join(", ")))
+    let stored::External { slots, appends, merges, .. } = definition.destination.as_ref()?;
+    let effect = match (appends, merges) {
+        (true, _) => ", which would then hold them twice",
+        (_, true) => ", which a Merge table's NEW would first empty",
+        _ => "",
+    };
+    Some(format!("{name} would send its rows again to {}{effect}", slots.join(", ")))
 }
 
 fn resets(given: Option<Resets>) -> catalog::Resets {

@@ -39,7 +39,7 @@ enum Unread {
     Holdings(Box<Version>),
 }
 
-/// `rebuilds` says that the run starts an output afresh.
+/// `rebuilds` says that the run starts what it writes afresh.
 pub(super) async fn resolve(
     archive: &Archive,
     inputs: Vec<(Input, InputView)>,

@@ -20,6 +20,8 @@ pub(crate) struct JobDraft {
     /// For a stream publisher: the batch's rows, by slot.
     slots: Vec<Vec<FileSet>>,
     frame_per_schema: bool,
+    /// The run starts an output, or a destination that merges, afresh.
+    rebuilds: bool,
     inputs: Vec<(Input, InputView)>,
 }
 
@@ -73,7 +75,9 @@ impl JobDraft {
         let inputs =
             definition.inputs.iter().map(|input| (input.clone(), view.input(input))).collect();
         let frame_per_schema = definition.stream.as_ref().is_some_and(|it| it.frame_per_schema);
-        Self { job, private, slots, frame_per_schema, inputs }
+        let merges = definition.destination.as_ref().is_some_and(|it| it.merges);
+        let rebuilds = (merges && view.function.rebuilt) || job.outputs.iter().any(|it| it.afresh);
+        Self { job, private, slots, frame_per_schema, rebuilds, inputs }
     }
 
     pub(crate) fn attempt(&self) -> Attempt {
@@ -81,7 +85,7 @@ impl JobDraft {
     }
 
     pub(crate) async fn resolve(self, archive: &Archive) -> Result<ResolvedJob> {
-        let Self { mut job, private, slots, frame_per_schema, inputs } = self;
+        let Self { mut job, private, slots, frame_per_schema, rebuilds, inputs } = self;
         let Private { secrets, requirements, connection } = private?;
         (job.secrets, job.requirements) = (secrets, requirements);
         job.fetch =
@@ -94,7 +98,6 @@ impl JobDraft {
             }
             job.parameters.push(Parameter { many: true, frames });
         }
-        let rebuilds = job.outputs.iter().any(|output| output.afresh);
         let (parameters, mut consumed) = inputs::resolve(archive, inputs, rebuilds).await?;
         job.parameters.extend(parameters);
         let bases = job.outputs.iter().filter_map(|output| output.base.as_ref());

@@ -1,11 +1,12 @@
 //! Follows the versions that each committed run read and wrote.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use tabletide_catalog::{PlanHistory, TableHistory};
 use tabletide_common::ids::TableId;
-use tabletide_common::{Code, Name, Result};
+use tabletide_common::{Code, Name, Result, Timestamp};
 use tabletide_proto::stored::{Mark, Plan, Step, Version, VersionRef};
 
 use super::{Archive, Direction};
@@ -60,34 +61,60 @@ pub(crate) async fn downstream(
 ) -> Result<Vec<Origin>> {
     let since = start.1.committed_at;
     let first = origin_of(archive, plans, start).await?;
-    let mut depths = BTreeMap::from([(key(&first.version), 0)]);
-    let mut found = vec![first];
-    // A version is read only by its own plan or later ones, so one pass in commit order finds all.
-    let mut visit = |plan: &Plan, found: &mut Vec<Origin>| {
-        let mut shared = None;
-        for (index, step) in plan.steps.iter().enumerate() {
-            let nearest = reads(step).filter_map(|read| depths.get(&key(read))).min();
-            let Some(depth) = nearest.map(|depth| depth + 1) else { continue };
-            for version in &step.writes {
-                depths.insert(key(version), depth);
-                let plan = shared.get_or_insert_with(|| Arc::new(plan.clone())).clone();
-                found.push(Origin { version: version.clone(), depth, plan, step: index });
-            }
-        }
-    };
-    for reference in plans.segments.iter().filter(|segment| segment.until >= since) {
-        if found.len() < limit {
-            archive.segment(reference).await?.plans.iter().for_each(|plan| visit(plan, &mut found));
-        }
-    }
+    let mut search = Descent::new(first);
     let mut recent: Vec<_> =
         plans.recent.iter().filter(|plan| plan.committed_at.is_some()).collect();
     recent.sort_by_key(|plan| plan.committed_at);
-    recent.into_iter().for_each(|plan| visit(plan, &mut found));
-
+    while search.begin_pass() {
+        for reference in plans.segments.iter().filter(|segment| segment.until >= since) {
+            if search.found.len() < limit {
+                archive.segment(reference).await?.plans.iter().for_each(|plan| search.visit(plan));
+            }
+        }
+        recent.iter().for_each(|plan| search.visit(plan));
+    }
+    let mut found = search.found;
     found.truncate(limit);
     found.sort_by_key(|origin| origin.depth);
     Ok(found)
+}
+
+/// A version is read only by its own plan or later ones, so one pass in commit order finds all.
+/// Only a plan whose delivery was stuck is sealed out of order, and calls for another pass.
+struct Descent {
+    found: Vec<Origin>,
+    depths: BTreeMap<Key, u32>,
+    latest_commit: Option<Timestamp>,
+    needs_pass: bool,
+}
+
+impl Descent {
+    fn new(first: Origin) -> Self {
+        let depths = BTreeMap::from([(key(&first.version), 0)]);
+        Self { found: vec![first], depths, latest_commit: None, needs_pass: true }
+    }
+
+    fn begin_pass(&mut self) -> bool {
+        self.latest_commit = None;
+        std::mem::take(&mut self.needs_pass)
+    }
+
+    fn visit(&mut self, plan: &Plan) {
+        let is_late = plan.committed_at < self.latest_commit;
+        self.latest_commit = self.latest_commit.max(plan.committed_at);
+        let mut shared = None;
+        for (index, step) in plan.steps.iter().enumerate() {
+            let nearest = reads(step).filter_map(|read| self.depths.get(&key(read))).min();
+            let Some(depth) = nearest.map(|depth| depth + 1) else { continue };
+            for version in &step.writes {
+                let Entry::Vacant(unseen) = self.depths.entry(key(version)) else { continue };
+                unseen.insert(depth);
+                self.needs_pass |= is_late;
+                let plan = shared.get_or_insert_with(|| Arc::new(plan.clone())).clone();
+                self.found.push(Origin { version: version.clone(), depth, plan, step: index });
+            }
+        }
+    }
 }
 
 async fn origin_of(

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use tabletide_catalog::{Command, DeliveryRef};
 use tabletide_common::ids::{Attempt, PlanId};
 use tabletide_common::{Code, Result, Timestamp};
-use tabletide_proto::stored::{Delivery, Failure, Plan, Shipment};
+use tabletide_proto::stored::{Delivery, Failure, Function, Plan, RunOptions, Shipment};
 use tabletide_proto::worker::{Consignment, DeliveryJob, DeliveryReport, delivery_report, order};
 
 use super::Scheduler;
@@ -26,6 +26,8 @@ struct Try {
     of: DeliveryRef,
     /// A plan that has started over may have staged other rows.
     pinned_at: Option<Timestamp>,
+    /// Sealed. A try on a connection that has since changed could hang, or confirm elsewhere.
+    connection: Vec<u8>,
     worker: Worker,
     phase: Phase,
     is_repeat: bool,
@@ -54,7 +56,10 @@ impl Scheduler {
     pub(super) fn settle_deliveries(&mut self, now: Timestamp) {
         self.deliveries.open.retain(|&attempt, open| {
             let plan = self.catalog.delivery(&open.of).map(|(plan, _)| plan);
-            let Some(plan) = plan.filter(|plan| plan.pinned_at == open.pinned_at) else {
+            let today = self.catalog.connection(&open.of.collection);
+            let is_connected = today.is_ok_and(|today| today.sealed_spec == open.connection);
+            let Some(plan) = plan.filter(|plan| is_connected && plan.pinned_at == open.pinned_at)
+            else {
                 open.worker.send(order::Kind::Discard(attempt));
                 return false;
             };
@@ -106,20 +111,39 @@ impl Scheduler {
             connection,
             is_repeat,
             consignments: delivery.shipments.iter().map(|it| self.consign(it)).collect(),
+            timeout_secs: delivery
+                .shipments
+                .iter()
+                .map(|it| self.timeout_secs(it))
+                .fold(0.0, f64::max),
         }));
+        let connection = self.catalog.connection(&of.collection)?.sealed_spec.to_vec();
         let (of, pinned_at, phase) = (of.clone(), plan.pinned_at, Phase::Preparing);
-        self.deliveries.open.insert(attempt, Try { of, pinned_at, worker, phase, is_repeat });
+        self.deliveries
+            .open
+            .insert(attempt, Try { of, pinned_at, connection, worker, phase, is_repeat });
         Ok(())
     }
 
-    fn consign(&self, shipment: &Shipment) -> Consignment {
+    /// `None` once it has been deleted.
+    fn sender(&self, shipment: &Shipment) -> Option<&Function> {
         let function = self.catalog.function(&shipment.subscriber).ok();
-        let function = function.filter(|function| function.id == shipment.id);
+        function.filter(|function| function.id == shipment.id)
+    }
+
+    fn consign(&self, shipment: &Shipment) -> Consignment {
+        let sender = self.sender(shipment);
         Consignment {
             shipment: shipment.clone(),
             key: self.key_of(shipment.id),
-            confirmed: function.map_or(0, |function| function.confirmed_delivery),
+            confirmed: sender.map_or(0, |sender| sender.confirmed_delivery),
+            reconnected: sender.is_some_and(|sender| sender.reconnected),
         }
+    }
+
+    fn timeout_secs(&self, shipment: &Shipment) -> f64 {
+        let options = self.sender(shipment).map(|sender| &sender.definition.options);
+        options.unwrap_or(&RunOptions::default()).timeout_secs_or_default()
     }
 
     pub(super) fn receive_from_delivery(

@@ -1,7 +1,7 @@
 //! Connections. No error here quotes a value, since any of them may be a password.
 
 use serde_json::Value;
-use tabletide_common::descriptor::{Address, Descriptor};
+use tabletide_common::descriptor::{ConnectionInfo, Descriptor};
 use tabletide_common::{Code, Error, Result, limits};
 use tabletide_proto::{api, stored};
 
@@ -24,7 +24,7 @@ impl Descriptors {
             spec.ok_or_else(|| Code::InvalidConnection.because("`spec` must be a mapping"))?;
 
         let plain = unwrap(spec.clone(), &|secret| secret.into())?;
-        let Address(address) = descriptor.check_connection(&plain)?;
+        let ConnectionInfo { address, warnings } = descriptor.check_connection(&plain)?;
         let mut shown = unwrap(spec, &|_| "***".into())?;
         descriptor.redact(&mut shown);
         Ok(stored::Connection {
@@ -33,26 +33,28 @@ impl Descriptors {
             sealed_spec: vault.seal(&plain.to_string())?,
             shown_spec: shown.to_string(),
             address,
+            warnings,
         })
     }
 
-    /// `wanted` is a connection type, its class with or without `Conn`, or a system.
+    /// `wanted` is a connection type or its class, with or without `Conn`, or a system.
     pub(crate) fn template(&self, wanted: &str) -> Result<String> {
+        let wanted = if wanted.eq_ignore_ascii_case("postgresql") { "postgres" } else { wanted };
         let matches = |(descriptor, known): &(&dyn Descriptor, String)| {
             let class = known.rsplit(':').next().unwrap_or(known);
-            [known, class, class.trim_end_matches("Conn"), descriptor.system()]
-                .iter()
+            [known, class, descriptor.system()]
+                .into_iter()
+                .flat_map(|name| [name, name.trim_end_matches("Conn")])
                 .any(|name| name.eq_ignore_ascii_case(wanted))
         };
         let (descriptor, known) =
             self.types().find(matches).ok_or_else(|| self.unknown_type(wanted))?;
         let spec = descriptor.template();
-        let spec = spec.strip_prefix("spec:\n").unwrap_or(spec);
         Ok(format!("kind: connectionDef\napiVersion: '1.0'\ntype: {known}\nspec:\n{spec}"))
     }
 
     fn types(&self) -> impl Iterator<Item = (&dyn Descriptor, String)> {
-        self.0.iter().flat_map(|descriptor| {
+        self.0.iter().filter(|descriptor| descriptor.has_connection()).flat_map(|descriptor| {
             let system = descriptor.system();
             let typed =
                 move |class| (descriptor.as_ref(), format!("tabsdatak.conn.{system}:{class}Conn"));

@@ -98,7 +98,14 @@ impl Descriptors {
         check_count("slots", info.slots.len())?;
         warnings.extend(info.warnings);
         let system = descriptor.system().to_owned();
-        Ok(External { system, class, settings_json, slots: info.slots, appends: info.appends })
+        Ok(External {
+            system,
+            class,
+            settings_json,
+            slots: info.slots,
+            appends: info.appends,
+            merges: info.merges,
+        })
     }
 
     fn define_stream(

@@ -1,6 +1,7 @@
 //! Prepares a delivery, holds it open, and confirms it when the catalog has committed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tabletide_common::{Code, Error, Result};
@@ -24,11 +25,12 @@ pub(super) async fn run(
     mut verdict: oneshot::Receiver<()>,
 ) -> report::Kind {
     let attempt = job.attempt;
+    let limit = Duration::try_from_secs_f64(job.timeout_secs).unwrap_or(Duration::MAX);
     let report = |kind| report::Kind::Delivery(DeliveryReport { attempt, kind: Some(kind) });
     let discarded = || Code::Cancelled.because("the delivery was discarded");
     let both_phases = async {
         let prepared = tokio::select! {
-            prepared = prepare(shared, job) => prepared?,
+            prepared = within(limit, prepare(shared, job)) => prepared?,
             _ = &mut verdict => return Err(discarded()),
         };
         failpoint::reach("after-prepare").await;
@@ -38,7 +40,7 @@ pub(super) async fn run(
             return Err(discarded());
         }
         failpoint::reach("before-confirm").await;
-        prepared.confirm().await?;
+        within(limit, prepared.confirm()).await?;
         failpoint::reach("after-confirm").await;
         Ok(())
     };
@@ -48,10 +50,19 @@ pub(super) async fn run(
     })
 }
 
+async fn within<T>(limit: Duration, phase: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, phase).await.unwrap_or_else(|_| {
+        let limit = humantime::format_duration(limit);
+        Err(Code::DestinationUnavailable
+            .because(format!("the destination did not take the rows within {limit}"))
+            .fix("See that it answers, or raise the subscriber's --run-timeout."))
+    })
+}
+
 async fn prepare(shared: &Shared, job: DeliveryJob) -> Result<Box<dyn Prepared>> {
     let Connection { connector, spec } = shared.connect(&job.connection)?;
     let mut shipments = Vec::new();
-    for Consignment { shipment, key, confirmed } in job.consignments {
+    for Consignment { shipment, key, confirmed, reconnected } in job.consignments {
         let mut parcels = Vec::new();
         for parcel in shipment.parcels {
             parcels.push(match parcel.contents {
@@ -67,6 +78,7 @@ async fn prepare(shared: &Shared, job: DeliveryJob) -> Result<Box<dyn Prepared>>
             key,
             number: shipment.number,
             confirmed,
+            reconnected,
             settings: parse_json(&shipment.destination.settings_json)?,
             parcels,
         });

@@ -101,7 +101,15 @@ impl Reader<'_> {
 
     /// Turns `$secret:NAME` into `secret:` and the variable's value.
     fn resolve(&self, text: &str) -> Result<Value> {
-        let Some(name) = text.strip_prefix("$secret:") else { return Ok(text.into()) };
+        let Some(name) = text.strip_prefix("$secret:") else {
+            let is_literal = text.starts_with("str:") || text.starts_with("secret:");
+            if text.contains("$secret:") && !is_literal {
+                return Err(invalid("`$secret:` must start its value").fix(
+                    "Give the password under `credentials`, or the whole value as a secret.",
+                ));
+            }
+            return Ok(text.into());
+        };
         let value = (self.environment)(name).ok_or_else(|| {
             invalid(format!("the environment variable {name} is not set"))
                 .fix("Export it in the shell that runs `tdk`.")
@@ -130,6 +138,33 @@ impl<T, F: FnOnce(&str) -> Result<T>> Visitor<'_> for Spelled<'_, F> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         self.0.accept(text.len(), self.1(text))
+    }
+}
+
+/// Leaves a value unset if it is empty, `~` or `null`, without quotes.
+struct OrNull<S>(S);
+
+impl<'de, S: DeserializeSeed<'de, Value = Value>> DeserializeSeed<'de> for OrNull<S> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_option(self)
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de, Value = Value>> Visitor<'de> for OrNull<S> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("text")
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.0.deserialize(deserializer)
     }
 }
 
@@ -170,7 +205,10 @@ impl Node<'_> {
                 false,
                 "apiVersion" | "user" | "password" | "access_key_id" | "secret_access_key"
                 | "session_token" | "bucket" | "base_path" | "group_id",
-            ) => map.next_value_seed(Spelled(self.reader, |text: &str| self.reader.resolve(text))),
+            ) => {
+                let resolved = Spelled(self.reader, |text: &str| self.reader.resolve(text));
+                map.next_value_seed(OrNull(resolved))
+            }
             _ => map.next_value_seed(self.child()),
         }
     }
@@ -252,6 +290,14 @@ mod tests {
     }
 
     #[test]
+    fn null_is_text_only_in_quotes() {
+        let spec = "spec:\n  base_path: null\n  group_id: ~\n  user:\n  password: 'null'";
+        let expected =
+            json!({"base_path": null, "group_id": null, "user": null, "password": "null"});
+        assert_eq!(parsed(&format!("{HEAD}{spec}")).unwrap().spec_json, expected.to_string());
+    }
+
+    #[test]
     fn an_error_has_the_line_and_never_the_value() {
         for (spec, cause) in [
             ("spec:\n  password: 'hunter2", "not valid YAML"),
@@ -263,6 +309,7 @@ mod tests {
             ("spec:\n  hunter2: 1\n  hunter2: 2", "line 6: this key is given twice"),
             ("spec:\n  key: $secret:UNSET", "line 5: the environment variable UNSET"),
             ("spec:\n\u{a0} key: hunter2", "Line 5 has a no-break"),
+            ("spec:\n  uri: a://u:$secret:hunter2@h", "line 5: `$secret:` must start"),
             ("hunter2: 1", "line 4: unknown key"),
             ("spec: hunter2", "`spec` must be a mapping"),
             ("", "`spec` is missing"),

@@ -71,7 +71,7 @@ impl Catalog {
                     if let Some(function) =
                         self.functions.get_mut(&subscriber).filter(|it| it.id == id)
                     {
-                        function.confirmed_delivery = number;
+                        (function.confirmed_delivery, function.reconnected) = (number, false);
                     }
                 }
             }

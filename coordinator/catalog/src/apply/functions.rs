@@ -21,7 +21,7 @@ impl Catalog {
                 function.cursors.clear();
                 (function.source_memory, function.confirmed_delivery) = (None, 0);
             }
-            Change::Reconnected(_) => self.revise(&name)?.confirmed_delivery = 0,
+            Change::Reconnected(_) => self.revise(&name)?.reconnected = true,
             Change::Rebuilt(_) => self.start_outputs_afresh(&name)?,
             Change::Deleted(_) => {
                 present(self.unlink(&name), &name)?;
@@ -40,7 +40,9 @@ impl Catalog {
     }
 
     fn start_outputs_afresh(&mut self, name: &Name) -> Result<()> {
-        let definition = self.revise(name)?.definition.clone();
+        let function = self.revise(name)?;
+        function.rebuilt = true;
+        let definition = function.definition.clone();
         for output in &definition.outputs {
             let table = present(self.tables.get_mut(&output.table), &output.table)?;
             table.afresh = table.has_data();

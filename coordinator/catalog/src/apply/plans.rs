@@ -84,6 +84,7 @@ impl Catalog {
             }
             function.cursors.retain(|old| cursors.iter().all(|new| new.table != old.table));
             function.cursors.extend(cursors);
+            function.rebuilt = false;
             function.source_memory = source_memory.or(function.source_memory.take());
             function.last_delivery += u64::from(!parcels.is_empty());
         }

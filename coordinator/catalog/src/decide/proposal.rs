@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use tabletide_common::selector::Selector;
 use tabletide_common::{Code, Name, Result};
-use tabletide_proto::stored::{Collection, Definition, Mode, ModeKind, Output, StreamDefinition};
+use tabletide_proto::stored::{
+    Collection, Connection, Definition, Mode, ModeKind, Output, StreamDefinition,
+};
 
 use crate::graph::dependency_order;
 use crate::{Catalog, Declared, RegisterMode, Resets};
@@ -61,7 +63,9 @@ impl<'a> Proposal<'a> {
                 self.check_modes(name, definition)?;
             }
             if let Some(system) = definition.system() {
-                self.check_connection(name, system)?;
+                for warning in &self.connection_to(system, name)?.warnings {
+                    warnings.push(format!("{name}: {warning}"));
+                }
             }
             if let Some(stream) = &definition.stream {
                 self.check_lenders(name, stream)?;
@@ -197,11 +201,11 @@ impl<'a> Proposal<'a> {
         }
     }
 
-    fn check_connection(&self, name: &Name, system: &str) -> Result<()> {
+    fn connection_to(&self, system: &str, name: &Name) -> Result<&'a Connection> {
         let Collection { name: collection, connection, .. } =
             self.catalog.collection(&name.collection)?;
-        if connection.as_ref().is_some_and(|given| given.system == system) {
-            return Ok(());
+        if let Some(connection) = connection.as_ref().filter(|given| given.system == system) {
+            return Ok(connection);
         }
         Err(Code::InvalidConnection
             .because(format!("{name} uses {system}, and {collection} has no {system} connection"))

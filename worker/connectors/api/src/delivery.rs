@@ -41,8 +41,10 @@ pub struct Shipment {
     /// From 1 for each key. A plan that failed leaves its number to the next.
     pub number: u64,
     /// The last number that this destination is known to have. It is below `number - 1` only
-    /// after an abandoned delivery, a reset or a change of connection.
+    /// after an abandoned delivery or a reset.
     pub confirmed: u64,
+    /// The connection has changed since, so a destination with no record at all is a new one.
+    pub reconnected: bool,
     /// Has passed `Descriptor::check_destination`.
     pub settings: Value,
     /// One per slot; `None` is not written.
@@ -53,7 +55,8 @@ impl Shipment {
     /// Whether to write it, given the last number that the destination has recorded for its key (0
     /// for none). Lock that record before reading it.
     pub fn is_due(&self, recorded: u64, is_repeat: bool) -> Result<bool> {
-        if (self.confirmed..self.number).contains(&recorded) {
+        let is_new = self.reconnected && recorded == 0;
+        if is_new || (self.confirmed..self.number).contains(&recorded) {
             return Ok(true);
         }
         if is_repeat && recorded == self.number {
@@ -117,6 +120,7 @@ mod tests {
             key: String::new(),
             number: 5,
             confirmed,
+            reconnected: false,
             settings: Value::Null,
             parcels: Vec::new(),
         };
@@ -126,5 +130,11 @@ mod tests {
         assert_eq!(verdicts(4, false), [None, None, Some(true), None, None]);
         assert_eq!(verdicts(4, true), [None, None, Some(true), Some(false), None]);
         assert_eq!(verdicts(3, false), [None, Some(true), Some(true), None, None]);
+
+        let moved = Shipment { reconnected: true, ..shipment(4) };
+        assert_eq!(
+            [0, 3, 4].map(|recorded| moved.is_due(recorded, false).ok()),
+            [Some(true), None, Some(true)]
+        );
     }
 }

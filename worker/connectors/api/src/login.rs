@@ -19,15 +19,15 @@ pub const HIDDEN: &str = "***";
 /// How one system spells its connections.
 #[derive(Debug)]
 pub struct Dialect {
-    /// The first is the one that messages show.
+    /// The first is the one that messages show. Each may be followed by `+` and a driver's name.
     pub schemes: &'static [&'static str],
     /// What a URI's query and `conn_cfg` may set. Among them are `host`, `port`, `user`,
     /// `password` (the only secret one) and [`Self::database`].
     pub parameters: &'static [&'static str],
     /// The parameter that a URI's path sets.
     pub database: &'static str,
-    /// Other spellings, each with the parameter that it means.
-    pub aliases: &'static [(&'static str, &'static str)],
+    /// Other clients' parameters that may be passed over with a warning. None is about TLS.
+    pub ignored: &'static [&'static str],
     /// The parameters that may also stand in the `spec` itself.
     pub spec_keys: &'static [&'static str],
 }
@@ -87,9 +87,7 @@ impl Dialect {
     }
 
     fn parameter(&self, key: &str) -> Option<&'static str> {
-        let spellings = self.parameters.iter().map(|name| (*name, *name));
-        let mut spellings = spellings.chain(self.aliases.iter().copied());
-        spellings.find(|(spelling, _)| *spelling == key).map(|(_, name)| name)
+        self.parameters.iter().copied().find(|name| is_spelling_of(name, key))
     }
 
     fn is_public(&self, key: &str) -> bool {
@@ -98,7 +96,7 @@ impl Dialect {
 
     fn split<'a>(&self, uri: &'a str) -> Result<Uri<'a>> {
         let (scheme, rest) = cut(uri, "://");
-        if !self.schemes.contains(&scheme) {
+        if !self.schemes.contains(&cut(scheme, "+").0) {
             let expected = self.schemes.first().unwrap_or(&"");
             return Err(self.malformed(&format!("does not start with {expected}://")));
         }
@@ -169,7 +167,7 @@ struct Uri<'a> {
 pub struct Parameters {
     dialect: &'static Dialect,
     values: HashMap<&'static str, String>,
-    /// About keys of `conn_cfg` that have no effect.
+    /// About keys that have no effect.
     pub warnings: Vec<String>,
 }
 
@@ -200,8 +198,12 @@ impl Parameters {
     }
 
     fn set(&mut self, key: &str, value: String) -> Result<()> {
+        if self.dialect.ignored.iter().any(|name| is_spelling_of(name, key)) {
+            self.warnings.push(format!("the connection's parameter {key:?} has no effect"));
+            return Ok(());
+        }
         let Some(key) = self.dialect.parameter(key) else {
-            return Err(invalid(format!("the parameter {key:?} is not supported"))
+            return Err(invalid(format!("the parameter {} is not supported", shown_key(key)))
                 .fix(format!("The parameters are {}.", self.dialect.parameters.join(", "))));
         };
         if value.contains('\0') {
@@ -217,6 +219,7 @@ impl Parameters {
         match value {
             Value::String(text) => self.set(key, text.clone()),
             Value::Number(number) => self.set(key, number.to_string()),
+            Value::Bool(flag) => self.set(key, flag.to_string()),
             Value::Null => self.set(key, String::new()),
             _ => Err(invalid(format!("{key} must be text"))),
         }
@@ -232,11 +235,28 @@ fn mapping<'a>(name: &str, value: &'a Value, keys: &[&str]) -> Result<&'a Map<St
     let map =
         value.as_object().ok_or_else(|| invalid(format!("{name} must be a mapping")).fix(&fix))?;
     match map.keys().find(|key| !keys.contains(&key.as_str())) {
-        Some(key) => Err(invalid(format!("{name} has the unknown key {key:?}")).fix(fix)),
+        Some(key) => {
+            Err(invalid(format!("{name} has the unknown key {}", shown_key(key))).fix(fix))
+        }
         None => Ok(map),
     }
 }
 
+/// Clients write `ssl-mode`, `ssl_mode` and `sslMode`.
+fn is_spelling_of(name: &str, key: &str) -> bool {
+    let letters = |text: &str| text.replace(['-', '_'], "").to_ascii_lowercase();
+    letters(name) == letters(key)
+}
+
 fn cut<'a>(text: &'a str, separator: &str) -> (&'a str, &'a str) {
     text.split_once(separator).unwrap_or((text, ""))
+}
+
+/// A key for a message. `{password:hunter2}` makes a key of what was meant as a value.
+pub fn shown_key(key: &str) -> String {
+    let is_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    match key.split_once(|c| !is_name(c)) {
+        Some((name, _)) => format!("\"{name}…\""),
+        None => format!("\"{key}\""),
+    }
 }

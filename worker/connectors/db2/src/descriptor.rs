@@ -1,6 +1,6 @@
 use serde_json::Value;
 use tabletide_common::Result;
-use tabletide_common::descriptor::{Address, Descriptor, StreamSourceInfo, is_not};
+use tabletide_common::descriptor::{ConnectionInfo, Descriptor, StreamSourceInfo, is_not};
 
 use crate::Db2;
 use crate::control::LEFTOVERS;
@@ -32,8 +32,9 @@ impl Descriptor for Db2 {
         )
     }
 
-    fn check_connection(&self, spec: &Value) -> Result<Address> {
-        Endpoint::parse(spec).map(|endpoint| Address(endpoint.address))
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
+        let Endpoint { address, warnings, .. } = Endpoint::parse(spec)?;
+        Ok(ConnectionInfo { address, warnings })
     }
 
     fn redact(&self, spec: &mut Value) {

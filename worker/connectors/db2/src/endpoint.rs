@@ -34,7 +34,7 @@ static DIALECT: Dialect = Dialect {
         "CurrentSchema",
     ],
     database: "database",
-    aliases: &[],
+    ignored: &[],
     spec_keys: &[],
 };
 
@@ -42,6 +42,7 @@ static DIALECT: Dialect = Dialect {
 pub(crate) struct Endpoint {
     /// `host:port`.
     pub(crate) address: String,
+    pub(crate) warnings: Vec<String>,
     keywords: Vec<(String, String)>,
 }
 
@@ -58,7 +59,9 @@ impl Endpoint {
         }
         let mut parameters = DIALECT.parse(&spec)?;
         let (host, port) = (parameters.take_host()?, parameters.take_number("port", DEFAULT_PORT)?);
-        let mut endpoint = Self { address: format!("{host}:{port}"), keywords: Vec::new() };
+        let warnings = std::mem::take(&mut parameters.warnings);
+        let mut endpoint =
+            Self { address: format!("{host}:{port}"), warnings, keywords: Vec::new() };
         for (parameter, keyword) in KEYWORDS {
             parameters.take(parameter).into_iter().for_each(|value| endpoint.set(keyword, value));
         }

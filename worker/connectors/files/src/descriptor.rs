@@ -4,6 +4,8 @@ use serde_json::Value;
 use tabletide_common::descriptor::{SlotsInfo, is_not};
 use tabletide_common::{Code, Error, Result};
 use tabletide_connector::Usage;
+use tabletide_connector::config::unused_key_warning;
+use tabletide_connector::login::{HIDDEN, shown_key};
 
 use crate::path::{Pattern, Template};
 use crate::settings::{DestinationSettings, SourceSettings};
@@ -61,11 +63,26 @@ pub(crate) struct Spec<'a> {
 impl<'a> Spec<'a> {
     pub(crate) fn new(system: &'static str, fields: &'a Value, keys: &[&str]) -> Result<Self> {
         let spec = Self { fields, system };
-        let mut given = fields.as_object().into_iter().flat_map(|fields| fields.keys());
-        if !fields.is_object() || given.any(|key| !keys.contains(&key.as_str())) {
-            return Err(spec.invalid(format!("expected only the keys {}", keys.join(", "))));
+        let known = keys.join(", ");
+        let Some(given) = fields.as_object() else {
+            return Err(spec.invalid(format!("expected a mapping with the keys {known}")));
+        };
+        match given.keys().find(|key| !keys.contains(&key.as_str())) {
+            Some(key) => {
+                Err(spec.invalid(format!("the key {} is not one of {known}", shown_key(key))))
+            }
+            None => Ok(spec),
         }
-        Ok(spec)
+    }
+
+    /// The entries of `conn_cfg`, but for those that draw a warning.
+    pub(crate) fn driver_settings(&self) -> Result<impl Iterator<Item = (&'a String, &'a Value)>> {
+        let config = &self.fields["conn_cfg"];
+        if !(config.is_null() || config.is_object()) {
+            return Err(self.invalid("`conn_cfg` must be a mapping"));
+        }
+        let entries = config.as_object().into_iter().flatten();
+        Ok(entries.filter(|(key, _)| unused_key_warning("conn_cfg", key).is_none()))
     }
 
     pub(crate) fn optional(&self, key: &str) -> Result<Option<&'a str>> {
@@ -83,5 +100,18 @@ impl<'a> Spec<'a> {
     pub(crate) fn invalid(&self, cause: impl Into<String>) -> Error {
         let fix = format!("Compare it with `tdk connection template --type {}`.", self.system);
         Code::InvalidConnection.because(cause).fix(fix)
+    }
+}
+
+pub(crate) fn unused_keys(spec: &Value) -> Vec<String> {
+    let entries = spec["conn_cfg"].as_object().into_iter().flatten();
+    entries.filter_map(|(key, _)| unused_key_warning("conn_cfg", key)).collect()
+}
+
+/// A key that has no effect here may well hold a secret for something else.
+pub(crate) fn redact_unused(spec: &mut Value) {
+    let entries = spec.get_mut("conn_cfg").and_then(Value::as_object_mut).into_iter().flatten();
+    for (_, value) in entries.filter(|(key, _)| unused_key_warning("conn_cfg", key).is_some()) {
+        *value = HIDDEN.into();
     }
 }

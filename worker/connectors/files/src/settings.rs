@@ -61,7 +61,7 @@ impl SourceSettings {
 
     pub(crate) fn describe(self) -> SlotsInfo {
         let slots = self.patterns.iter().map(ToString::to_string).collect();
-        SlotsInfo { slots, appends: false, warnings: self.warnings }
+        SlotsInfo { slots, warnings: self.warnings, ..SlotsInfo::default() }
     }
 }
 
@@ -90,6 +90,7 @@ impl DestinationSettings {
         SlotsInfo {
             slots: self.templates.iter().map(ToString::to_string).collect(),
             appends: !self.templates.iter().all(Template::is_fixed),
+            merges: false,
             warnings: self.warnings,
         }
     }

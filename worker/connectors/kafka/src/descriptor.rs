@@ -1,6 +1,6 @@
 use serde_json::Value;
 use tabletide_common::Result;
-use tabletide_common::descriptor::{Address, Descriptor, StreamSourceInfo, is_not};
+use tabletide_common::descriptor::{ConnectionInfo, Descriptor, StreamSourceInfo, is_not};
 
 use crate::Kafka;
 use crate::connection::{self, Connection};
@@ -39,8 +39,9 @@ impl Descriptor for Kafka {
         )
     }
 
-    fn check_connection(&self, spec: &Value) -> Result<Address> {
-        Connection::parse(spec).map(|connection| Address(connection.servers))
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
+        let Connection { servers, warnings, .. } = Connection::parse(spec)?;
+        Ok(ConnectionInfo { address: servers, warnings })
     }
 
     fn redact(&self, spec: &mut Value) {

@@ -1,6 +1,8 @@
 use serde_json::Value;
 use tabletide_common::Result;
-use tabletide_common::descriptor::{Address, Descriptor, SlotsInfo, StreamSourceInfo, is_not};
+use tabletide_common::descriptor::{
+    ConnectionInfo, Descriptor, SlotsInfo, StreamSourceInfo, is_not,
+};
 
 use crate::endpoint::{DIALECT, Endpoint};
 use crate::{MySql, cdc, deliver, query};
@@ -26,9 +28,9 @@ impl Descriptor for MySql {
         )
     }
 
-    fn check_connection(&self, spec: &Value) -> Result<Address> {
-        Endpoint::parse(spec)
-            .map(|endpoint| Address(format!("{}:{}", endpoint.host, endpoint.port)))
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
+        let Endpoint { host, port, warnings, .. } = Endpoint::parse(spec)?;
+        Ok(ConnectionInfo { address: format!("{host}:{port}"), warnings })
     }
 
     fn redact(&self, spec: &mut Value) {

@@ -1,7 +1,9 @@
 use postgres_protocol::escape::escape_identifier;
 use serde_json::Value;
 use tabletide_common::Result;
-use tabletide_common::descriptor::{Address, Descriptor, SlotsInfo, StreamSourceInfo, is_not};
+use tabletide_common::descriptor::{
+    ConnectionInfo, Descriptor, SlotsInfo, StreamSourceInfo, is_not,
+};
 
 use crate::endpoint::{self, Endpoint};
 use crate::settings::{CLASS, Settings};
@@ -28,9 +30,9 @@ impl Descriptor for Postgres {
         )
     }
 
-    fn check_connection(&self, spec: &Value) -> Result<Address> {
-        Endpoint::parse(spec)
-            .map(|endpoint| Address(format!("{}:{}", endpoint.host, endpoint.port)))
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
+        let Endpoint { host, port, warnings, .. } = Endpoint::parse(spec)?;
+        Ok(ConnectionInfo { address: format!("{host}:{port}"), warnings })
     }
 
     fn redact(&self, spec: &mut Value) {

@@ -86,6 +86,7 @@ pub fn describe(settings: &Value, resolve: impl Fn(&str) -> Result<Table>) -> Re
     Ok(SlotsInfo {
         warnings: warnings.collect::<Result<_>>()?,
         appends: settings.if_table_exists == Mode::Append,
+        merges: settings.if_table_exists == Mode::Merge,
         slots: settings.tables,
     })
 }

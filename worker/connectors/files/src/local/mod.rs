@@ -12,13 +12,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
-use tabletide_common::descriptor::{Address, Descriptor, SlotsInfo};
+use tabletide_common::descriptor::{ConnectionInfo, Descriptor, SlotsInfo};
 use tabletide_common::{Result, Secret};
 use tabletide_connector::{Check, Connector, Delivery, FetchOutput, FetchRequest, Prepared, Usage};
 use url::Url;
 
 use self::root::Root;
-use crate::descriptor::{Classes, Spec};
+use crate::descriptor::{Classes, Spec, redact_unused, unused_keys};
 use crate::{blocking, source};
 
 const SYSTEM: &str = "localfile";
@@ -27,7 +27,10 @@ const CLASSES: Classes = Classes { source: "LocalFileSrc", destination: "LocalFi
 pub struct LocalFile;
 
 fn base_path(connection: &Value) -> Result<PathBuf> {
-    let spec = Spec::new(SYSTEM, connection, &["base_path"])?;
+    let spec = Spec::new(SYSTEM, connection, &["base_path", "conn_cfg"])?;
+    if let Some((key, _)) = spec.driver_settings()?.next() {
+        return Err(spec.invalid(format!("conn_cfg has the unknown key {key:?}")));
+    }
     let given = spec.required("base_path")?;
     let from_url = Url::parse(given).ok().filter(|url| url.scheme() == "file");
     let path = from_url.and_then(|url| url.to_file_path().ok()).unwrap_or_else(|| given.into());
@@ -58,11 +61,14 @@ impl Descriptor for LocalFile {
         )
     }
 
-    fn check_connection(&self, spec: &Value) -> Result<Address> {
-        base_path(spec).map(|path| Address(path.display().to_string()))
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
+        let address = base_path(spec)?.display().to_string();
+        Ok(ConnectionInfo { address, warnings: unused_keys(spec) })
     }
 
-    fn redact(&self, _spec: &mut Value) {}
+    fn redact(&self, spec: &mut Value) {
+        redact_unused(spec);
+    }
 
     fn check_source(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
         CLASSES.check_source(class, settings)

@@ -62,6 +62,7 @@ impl Folders {
             key: "key-1".to_owned(),
             number,
             confirmed: number - 1,
+            reconnected: false,
             settings: json!({"paths": paths}),
             parcels: vec![Some(Parcel::File(contents)); paths.len()],
         };

@@ -11,7 +11,7 @@ use tabletide_common::{Code, Context, Result};
 use url::Url;
 
 use super::SYSTEM;
-use crate::descriptor::Spec;
+use crate::descriptor::{Spec, redact_unused};
 
 const KEYS: [&str; 6] = ["bucket", "region", "base_path", "endpoint", "credentials", "conn_cfg"];
 const CREDENTIAL_KEYS: [&str; 3] = ["access_key_id", "secret_access_key", "session_token"];
@@ -59,7 +59,7 @@ impl Connection {
             region: region.to_owned(),
             prefix: prefix(&spec)?,
             identity: identity(&spec, &fields["credentials"])?,
-            options: options(&spec, &fields["conn_cfg"])?.with_allow_http(url.starts_with("http:")),
+            options: options(&spec)?.with_allow_http(url.starts_with("http:")),
             url,
         })
     }
@@ -151,14 +151,11 @@ fn identity(spec: &Spec, credentials: &Value) -> Result<Identity> {
     }))
 }
 
-fn options(spec: &Spec, conn_cfg: &Value) -> Result<ClientOptions> {
+fn options(spec: &Spec) -> Result<ClientOptions> {
     // The client times each request by its size.
     let mut options =
         ClientOptions::new().with_timeout_disabled().with_connect_timeout(CONNECT_TIMEOUT);
-    if !(conn_cfg.is_null() || conn_cfg.is_object()) {
-        return Err(spec.invalid("`conn_cfg` must be a mapping"));
-    }
-    for (key, value) in conn_cfg.as_object().into_iter().flatten() {
+    for (key, value) in spec.driver_settings()? {
         let key = key.parse().map_err(|_| {
             Code::InvalidConnection
                 .because(format!("conn_cfg has the unknown key {key:?}"))
@@ -171,6 +168,7 @@ fn options(spec: &Spec, conn_cfg: &Value) -> Result<ClientOptions> {
 }
 
 pub(super) fn redact(spec: &mut Value) {
+    redact_unused(spec);
     let credentials = CREDENTIAL_KEYS.map(|key| format!("/credentials/{key}"));
     for pointer in credentials.iter().map(String::as_str).chain(["/conn_cfg/proxy_url"]) {
         if let Some(secret) = spec.pointer_mut(pointer) {
@@ -223,7 +221,7 @@ mod tests {
             json!({"endpoint": "localhost:9000"}),
             json!({"endpoint": "http://u:hunter2@localhost"}),
             json!({"conn_cfg": {"proxi": "hunter2"}}),
-            json!({"hunter2": 1}),
+            json!({"secret_access_key:hunter2": null}),
         ] {
             let error = Connection::parse(&spec(changes.clone())).err();
             assert!(error.is_some_and(|error| !error.to_string().contains("hunter")), "{changes}");

@@ -11,13 +11,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
-use tabletide_common::descriptor::{Address, Descriptor, SlotsInfo};
+use tabletide_common::descriptor::{ConnectionInfo, Descriptor, SlotsInfo};
 use tabletide_common::{Result, Secret};
 use tabletide_connector::{Check, Connector, Delivery, FetchOutput, FetchRequest, Prepared, Usage};
 
 use self::bucket::Bucket;
 use self::connection::Connection;
-use crate::descriptor::Classes;
+use crate::descriptor::{Classes, unused_keys};
 use crate::source;
 
 const SYSTEM: &str = "s3";
@@ -50,8 +50,8 @@ impl Descriptor for S3 {
         )
     }
 
-    fn check_connection(&self, spec: &Value) -> Result<Address> {
-        Connection::parse(spec).map(|connection| Address(connection.url))
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
+        Ok(ConnectionInfo { address: Connection::parse(spec)?.url, warnings: unused_keys(spec) })
     }
 
     fn redact(&self, spec: &mut Value) {

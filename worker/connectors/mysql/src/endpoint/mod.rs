@@ -19,7 +19,7 @@ use crate::failure::Failure;
 
 /// The parameters mean what the options of these names mean to the `mysql` client.
 pub(crate) static DIALECT: Dialect = Dialect {
-    schemes: &["mysql", "mysql+pymysql", "mysql+mysqlconnector", "mysql+mysqldb"],
+    schemes: &["mysql"],
     parameters: &[
         "host",
         "port",
@@ -35,16 +35,7 @@ pub(crate) static DIALECT: Dialect = Dialect {
         "server_id",
     ],
     database: "database",
-    aliases: &[
-        ("ssl_mode", "ssl-mode"),
-        ("sslmode", "ssl-mode"),
-        ("sslMode", "ssl-mode"),
-        ("ssl_ca", "ssl-ca"),
-        ("ssl_cert", "ssl-cert"),
-        ("ssl_key", "ssl-key"),
-        ("connect_timeout", "connect-timeout"),
-        ("net_read_timeout", "net-read-timeout"),
-    ],
+    ignored: &["autocommit", "charset", "use_unicode"],
     spec_keys: &["server_id"],
 };
 

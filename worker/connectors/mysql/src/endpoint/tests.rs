@@ -18,6 +18,13 @@ fn a_spec_gives_every_part() {
 }
 
 #[test]
+fn other_clients_spellings_are_understood() {
+    let spec = json!({"uri": "mysql+pymysql://me@db/shop?charset=utf8mb4&sslmode=require"});
+    let endpoint = Endpoint::parse(&spec).unwrap();
+    assert!(!endpoint.tls.is_optional() && endpoint.warnings.len() == 1);
+}
+
+#[test]
 fn mistakes_are_refused_without_quoting_the_password() {
     for spec in [
         json!({"uri": "postgres://u:hunter2@db/shop"}),

@@ -30,12 +30,15 @@ impl Tls {
         let authority_file = parameters.take("ssl-ca");
         let mode = parameters.take("ssl-mode").map(|mode| mode.to_uppercase().replace('-', "_"));
         let mode = match (mode.as_deref(), &authority_file) {
-            (Some("DISABLED"), _) => Mode::Disabled,
-            (None | Some("PREFERRED"), None) => Mode::Preferred,
-            (Some("REQUIRED"), None) => Mode::Required,
+            (Some("DISABLED" | "DISABLE"), _) => Mode::Disabled,
+            (None | Some("PREFERRED" | "PREFER"), None) => Mode::Preferred,
+            (Some("REQUIRED" | "REQUIRE"), None) => Mode::Required,
             // Whoever names an authority expects it to be used.
-            (None | Some("PREFERRED" | "REQUIRED" | "VERIFY_CA"), Some(_)) => Mode::VerifyCa,
-            (Some("VERIFY_IDENTITY"), _) => Mode::VerifyIdentity,
+            (
+                None | Some("PREFERRED" | "PREFER" | "REQUIRED" | "REQUIRE" | "VERIFY_CA"),
+                Some(_),
+            ) => Mode::VerifyCa,
+            (Some("VERIFY_IDENTITY" | "VERIFY_FULL"), _) => Mode::VerifyIdentity,
             // Anyone can get some certificate from a public authority.
             (Some("VERIFY_CA"), None) => {
                 return Err(invalid("ssl-mode=VERIFY_CA needs ssl-ca")

@@ -1,6 +1,7 @@
 //! `MySQLSrc`: queries from one snapshot.
 
 mod arguments;
+mod cancel;
 pub(crate) mod pager;
 mod reading;
 
@@ -11,6 +12,7 @@ use tabletide_connector::sql_source::{Dialect, Parameter, Query, SqlSource};
 use tabletide_connector::{Check, Chunk, FetchOutput, FetchRequest, Fetched};
 
 use self::arguments::Argument;
+use self::cancel::KillOnDrop;
 use self::reading::Prepared;
 use crate::endpoint::{Endpoint, Session};
 use crate::failure::Failure;
@@ -52,12 +54,18 @@ pub(crate) async fn fetch(request: FetchRequest, output: FetchOutput) -> Result<
         output.send(Fetched::Warning(warning.clone())).await?;
     }
     let mut session = connect(&endpoint).await?;
-    session.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
-    for (query, values) in source.queries.iter().zip(&values) {
-        let sent = send(&mut session, query, values, &output).await;
-        sent.map_err(|failure| explain(failure).about(query))?;
-    }
-    Ok(session.run("COMMIT").await?)
+    let on_cancel = KillOnDrop::new(endpoint, &mut session).await?;
+    let read = async {
+        session.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
+        for (query, values) in source.queries.iter().zip(&values) {
+            let sent = send(&mut session, query, values, &output).await;
+            sent.map_err(|failure| explain(failure).about(query))?;
+        }
+        Ok(session.run("COMMIT").await?)
+    };
+    let result = read.await;
+    on_cancel.disarm();
+    result
 }
 
 async fn connect(endpoint: &Endpoint) -> Result<Session> {

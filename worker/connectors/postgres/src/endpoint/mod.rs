@@ -18,12 +18,13 @@ use tokio_postgres::config::ChannelBinding;
 use crate::failure::Failure;
 
 /// What a URI's query and `conn_cfg` may set. Each means what it means to libpq.
-const PARAMETERS: [&str; 13] = [
+const PARAMETERS: [&str; 14] = [
     "host",
     "port",
     "dbname",
     "user",
     "password",
+    "ssl",
     "sslmode",
     "sslrootcert",
     "sslcert",
@@ -38,7 +39,15 @@ static DIALECT: Dialect = Dialect {
     schemes: &["postgres", "postgresql"],
     parameters: &PARAMETERS,
     database: "dbname",
-    aliases: &[],
+    ignored: &[
+        "client_encoding",
+        "fallback_application_name",
+        "keepalives",
+        "keepalives_count",
+        "keepalives_idle",
+        "keepalives_interval",
+        "tcp_user_timeout",
+    ],
     spec_keys: &[],
 };
 

@@ -20,6 +20,15 @@ fn a_uri_gives_every_part() {
 }
 
 #[test]
+fn other_clients_spellings_are_understood() {
+    let endpoint = from_uri("postgresql+psycopg2://me@db/shop?ssl=true&keepalives=1").unwrap();
+    assert_eq!(endpoint.tls.attempts(), (Encryption::Required, None));
+    assert_eq!(endpoint.warnings, [r#"the connection's parameter "keepalives" has no effect"#]);
+    assert_eq!(from_uri("postgres://me@db/shop?ApplicationName=x").unwrap().application_name, "x");
+    assert!(from_uri("postgres://me@db/shop?ssl=true&sslmode=prefer").is_err());
+}
+
+#[test]
 fn credentials_and_conn_cfg_outrank_the_uri() {
     let endpoint = Endpoint::parse(&json!({
         "uri": "postgres://old:old@db/shop?connect_timeout=1",
@@ -47,6 +56,7 @@ fn mistakes_are_refused_without_quoting_the_password() {
         json!({"uri": "postgres://u@db/shop?sslpassword=hunter2"}),
         json!({"uri": "postgres://u@db/shop", "password": "hunter2"}),
         json!({"uri": "postgres://u@db/shop", "credentials": "hunter2"}),
+        json!({"uri": "postgres://u@db/shop", "credentials": {"password:hunter2": null}}),
         json!({"uri": "postgres://u@db/shop", "credentials": {"password": ["hunter2"]}}),
     ] {
         let error = Endpoint::parse(&spec).unwrap_err();

@@ -46,8 +46,17 @@ impl Tls {
     pub(super) fn from_parameters(parameters: &mut Parameters) -> Result<Self> {
         let mut root_file = parameters.take("sslrootcert");
         let system_roots = root_file.take_if(|file| file == "system").is_some();
+        let needs_tls = match parameters.take("ssl").as_deref() {
+            None => false,
+            Some("true") => true,
+            Some(_) => return Err(invalid("ssl can only be true").fix("Set sslmode instead.")),
+        };
         let mode = match parameters.take("sslmode").as_deref() {
             None if system_roots => Mode::VerifyFull,
+            None if needs_tls => Mode::Require,
+            Some("disable" | "allow" | "prefer") if needs_tls => {
+                return Err(invalid("ssl=true contradicts sslmode").fix("Keep one of them."));
+            }
             Some("disable") => Mode::Disable,
             Some("allow") => Mode::Allow,
             None | Some("prefer") => Mode::Prefer,
