@@ -92,6 +92,10 @@ impl Connection {
         }
         let configured = connection.properties.remove("group.id");
         connection.group = text("group_id", &spec["group_id"])?.or(configured);
+        // The library would ignore these, and connect in the clear.
+        if connection.properties.keys().any(|key| key.starts_with("ssl.")) {
+            connection.properties.entry("security.protocol".into()).or_insert("ssl".into());
+        }
         if let Some(login) = login(&spec["credentials"])? {
             connection.log_in(login);
         }
@@ -133,8 +137,7 @@ impl Connection {
         let properties = &mut self.properties;
         let mechanism = properties.entry("sasl.mechanism".into()).or_insert("SCRAM-SHA-256".into());
         // PLAIN sends the password itself, which goes unencrypted only if the user says so.
-        let wants_tls =
-            mechanism == "PLAIN" || properties.keys().any(|key| key.starts_with("ssl."));
+        let wants_tls = mechanism == "PLAIN";
         let protocol = match properties.get("security.protocol") {
             Some(given) => given.to_lowercase().trim_start_matches("sasl_").to_owned(),
             None => if wants_tls { "ssl" } else { "plaintext" }.to_owned(),

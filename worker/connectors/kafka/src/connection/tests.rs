@@ -30,6 +30,13 @@ fn credentials_choose_a_protocol_that_never_sends_a_bare_password_unasked() {
 }
 
 #[test]
+fn a_tls_property_turns_tls_on_without_credentials_too() {
+    let spec = json!({"servers": "a:1", "conn_cfg": {"ssl.ca.location": "ca.pem"}});
+    let config = Connection::parse(&spec).unwrap().client_config();
+    assert_eq!(config.get("security.protocol"), Some("ssl"));
+}
+
+#[test]
 fn what_would_skip_or_repeat_messages_cannot_be_set() {
     let connection = with(json!({
         "topic.auto.offset.reset": "latest",

@@ -207,6 +207,14 @@ impl Column {
         }
     }
 
+    /// At most so many nulls would `widen` add to the rows so far.
+    pub(super) fn nulls_to_widen(&self, wider: &Shape) -> usize {
+        let known = self.children.iter().zip(&wider.children);
+        let within: usize = known.map(|(child, wider)| child.nulls_to_widen(wider)).sum();
+        let new: usize = wider.children.iter().skip(self.children.len()).map(Shape::columns).sum();
+        within + new * self.len()
+    }
+
     /// Needs `can_widen`. New fields are null in the rows so far.
     pub(super) fn widen(&mut self, wider: &Shape) {
         let nulls = if self.kind == Kind::Null { self.valid.drain(..).len() } else { 0 };

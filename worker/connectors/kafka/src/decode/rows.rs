@@ -78,14 +78,20 @@ impl Rows {
     }
 
     /// Like `switch`, for a shape that inference made of the present one: the open chunk takes it
-    /// too, if its values allow.
+    /// too, if its values and its size allow.
     pub(super) fn widen(&mut self, wider: &Arc<Shape>) -> Result<()> {
         if !self.fields.can_widen(wider) {
             return self.switch(wider);
         }
+        // One wide message after many narrow rows, or long lists, would take gigabytes of nulls.
+        let growth = self.fields.nulls_to_widen(wider) * VALUE_BYTES;
+        if growth > FULL_BYTES {
+            self.cut()?;
+        } else {
+            self.bytes += growth;
+        }
         self.fields.widen(wider);
         self.shape = wider.clone();
-        self.bytes = self.bytes.max(self.fields.len() * self.fields.width * VALUE_BYTES);
         Ok(())
     }
 

@@ -135,6 +135,11 @@ impl Shape {
         Self { name: name.to_owned(), ..self }
     }
 
+    /// This one and all within it.
+    pub(super) fn columns(&self) -> usize {
+        1 + self.children.iter().map(Self::columns).sum::<usize>()
+    }
+
     /// Checks that this can be the fields of a row.
     pub(super) fn into_row(self) -> Fit<Self> {
         if let Some(field) = self.children.iter().find(|field| field.name.starts_with(OWN_COLUMNS))

@@ -112,6 +112,18 @@ fn inference_widens_and_changes_no_value() {
 }
 
 #[test]
+fn a_wide_message_does_not_multiply_the_values_before_it() {
+    let mut decoder = inferring();
+    add(&mut decoder, json!({"l": vec![json!({"a": 1}); 10_000]}).to_string()).unwrap();
+    let wide: serde_json::Map<String, Value> =
+        (0..200).map(|n| (format!("f{n}"), json!(n))).collect();
+    add(&mut decoder, json!({"l": [wide]}).to_string()).unwrap();
+    let chunks = decoder.take_rows().unwrap();
+    let counts: Vec<usize> = chunks.iter().map(|chunk| chunk.num_rows()).collect();
+    assert_eq!(counts, [1, 1]);
+}
+
+#[test]
 fn damaged_messages_do_no_harm() {
     survives_damage(decoder(Format::json(Some(SCHEMA)).unwrap()), SAMPLE.as_bytes());
     survives_damage(inferring(), br#"{"a":[1.5,null],"b":{"c":"x"}}"#);
