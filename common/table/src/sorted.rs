@@ -33,6 +33,10 @@ const BLOCK_BYTES: usize = 128 << 10;
 /// Also in a small file, so that its blocks tell how its keys are spread.
 const MIN_BLOCKS: usize = 64;
 const MIN_BLOCK_ROWS: usize = 4;
+/// Many times what a page is meant to hold, which is judged by the rows before it.
+const MAX_PAGE_BYTES: usize = 32 << 20;
+/// The service log needs a row and the one after it.
+const MIN_PAGE_ROWS: usize = 2;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -75,6 +79,8 @@ struct Opened {
     rows: RecordBatch,
     keys: Rows,
     wanted: Vec<usize>,
+    /// On average.
+    row_bytes: usize,
 }
 
 impl Sorted {
@@ -124,7 +130,8 @@ impl Sorted {
         })
     }
 
-    /// The first `limit` rows whose keys are past `after`, and not past `until`.
+    /// The first `limit` rows whose keys are past `after`, and not past `until`. `TooLarge` asks
+    /// for a lower limit.
     pub async fn page(
         self,
         after: Option<OwnedRow>,
@@ -134,17 +141,20 @@ impl Sorted {
         blocking(move || {
             let (after, until) =
                 (after.as_ref().map(OwnedRow::row), until.as_ref().map(OwnedRow::row));
-            self.gather(after, until, limit).context(Code::Storage, "cannot read a sorted copy")
+            self.gather(after, until, limit)
+                .context(Code::Storage, "cannot read a sorted copy")?
+                .ok_or_else(|| Code::TooLarge.because("a page has too many bytes"))
         })
         .await
     }
 
+    /// `None` if the page is too large to hold.
     fn gather(
         &self,
         after: Option<Row<'_>>,
         until: Option<Row<'_>>,
         limit: usize,
-    ) -> Fallible<RecordBatch> {
+    ) -> Fallible<Option<RecordBatch>> {
         let is_begun = |key: Row<'_>| after.is_none_or(|after| key > after);
         let is_over = |key: Row<'_>| until.is_some_and(|until| key > until);
         let mut blocks = Vec::new();
@@ -158,11 +168,17 @@ impl Sorted {
         let mut opened: Vec<Opened> = Vec::new();
         for (block, copy, deleted) in blocks {
             // No block from here on has a key below this one's first.
-            let settled = |it: &Opened| {
-                it.wanted.partition_point(|&row| it.keys.row(row) < block.first.row())
-            };
-            if opened.iter().map(settled).sum::<usize>() >= limit {
+            let (mut settled, mut settled_bytes) = (0, 0);
+            for it in &opened {
+                let count = it.wanted.partition_point(|&row| it.keys.row(row) < block.first.row());
+                settled += count;
+                settled_bytes += count * it.row_bytes;
+            }
+            if settled >= limit {
                 break;
+            }
+            if settled >= MIN_PAGE_ROWS && settled_bytes > MAX_PAGE_BYTES {
+                return Ok(None);
             }
             let mut rows = copy.read(block)?;
             let positions = rows.remove_column(self.schema().fields().len());
@@ -173,11 +189,11 @@ impl Sorted {
                     && !is_over(keys.row(row))
                     && !deleted.contains(positions[row])
             };
-            opened.push(Opened {
-                wanted: (0..rows.num_rows()).filter(is_wanted).collect(),
-                rows,
-                keys,
-            });
+            let wanted: Vec<_> = (0..rows.num_rows()).filter(is_wanted).collect();
+            // Or a long run of deleted keys would be held whole.
+            if !wanted.is_empty() {
+                opened.push(Opened { rows, keys, wanted, row_bytes: block.bytes / block.rows });
+            }
         }
         let mut order = Vec::new();
         for (block, Opened { wanted, .. }) in opened.iter().enumerate() {
@@ -186,10 +202,10 @@ impl Sorted {
         order.sort_by_key(|&(block, row)| opened[block].keys.row(row));
         order.truncate(limit);
         if order.is_empty() {
-            return Ok(RecordBatch::new_empty(self.schema().clone()));
+            return Ok(Some(RecordBatch::new_empty(self.schema().clone())));
         }
         let blocks: Vec<_> = opened.iter().map(|it| &it.rows).collect();
-        Ok(conform(interleave_record_batch(&blocks, &order)?, self.schema())?)
+        Ok(Some(conform(interleave_record_batch(&blocks, &order)?, self.schema())?))
     }
 }
 
@@ -279,7 +295,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::testing::{Scratch, batch, ints};
+    use crate::testing::{Scratch, batch, ints, texts};
 
     #[tokio::test]
     async fn pages_give_the_live_rows_of_shuffled_files_in_key_order() {
@@ -316,5 +332,20 @@ mod tests {
             }
         }
         assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), set.files.len());
+    }
+
+    #[tokio::test]
+    async fn a_page_of_wide_rows_asks_for_a_lower_limit() {
+        let (store, folder) = (Scratch::new(), tempfile::tempdir().unwrap());
+        let converter = Arc::new(RowConverter::new(vec![SortField::new(DataType::Int64)]).unwrap());
+        let wide = "x".repeat(1 << 20);
+        let rows = batch([("id", ints(0..40)), ("v", texts([wide.as_str(); 40]))]);
+        let empty = Sorted::new(rows.schema(), 1, converter, folder.path());
+        let set = store.write(&[rows]).await;
+        let sorted = empty.moved_to(&store, &set).await.unwrap();
+
+        let refusal = sorted.clone().page(None, None, 1000).await.err();
+        assert_eq!(refusal.map(|error| error.code), Some(Code::TooLarge));
+        assert_eq!(sorted.page(None, None, 2).await.unwrap().num_rows(), 2);
     }
 }
