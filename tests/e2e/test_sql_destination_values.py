@@ -37,6 +37,7 @@ IN_POSTGRES = [
 IN_MYSQL = [
     ("datetime(0)", MOMENT, "finer fraction"),
     ("double", float("nan"), "truncated"),
+    ("float(10, 2)", Decimal("1234567.89"), "would be rounded"),
     ("year", 31, "four digits"),
     ("binary(2)", b"a", "padded"),
     ("enum('a')", "A", "labels"),

@@ -49,9 +49,13 @@ pub(super) async fn read(
 fn column((name, declared, family, collation, is_generated, length, scale, digits): Row) -> Column {
     let holds = match family.as_str() {
         "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => Holds::INTEGER,
-        "float" if scale.is_none() => Holds::Float32,
-        "double" if scale.is_none() => Holds::Float64,
-        "decimal" | "float" | "double" => Holds::Number { scale },
+        "float" => {
+            scale.map_or(Holds::Float32, |scale| Holds::FixedFloat { scale, is_double: false })
+        }
+        "double" => {
+            scale.map_or(Holds::Float64, |scale| Holds::FixedFloat { scale, is_double: true })
+        }
+        "decimal" => Holds::Number { scale },
         "year" => Holds::Year,
         "bit" => Holds::Bits,
         "char" | "varchar" => Holds::Text { max_chars: length },

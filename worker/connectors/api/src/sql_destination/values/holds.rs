@@ -17,6 +17,11 @@ pub enum Holds {
     },
     Float32,
     Float64,
+    /// Rounds to `scale` decimal places, and then to a float.
+    FixedFloat {
+        scale: i32,
+        is_double: bool,
+    },
     /// Reads 1 to 99 as years near 2000.
     Year,
     /// An unsigned integer, which would take text for its bytes.
@@ -75,7 +80,9 @@ impl Holds {
             (Self::Bits, _) => is_whole || *kind == K::Bytes,
             (_, K::Text) => true,
             (Self::Boolean | Self::Labels { .. }, _) => is_whole,
-            (Self::Number { .. } | Self::Float32 | Self::Float64, _) => is_number,
+            (Self::Number { .. } | Self::Float32 | Self::Float64 | Self::FixedFloat { .. }, _) => {
+                is_number
+            }
             (Self::Text { .. } | Self::ShortText { .. }, _) => *kind != K::Bytes,
             (Self::Json { .. }, _) => is_number || matches!(kind, K::List(_) | K::Nested),
             (Self::Bytes { .. }, K::Bytes)
@@ -89,7 +96,12 @@ impl Holds {
     pub(super) fn is_numeric(&self) -> bool {
         matches!(
             self,
-            Self::Number { .. } | Self::Float32 | Self::Float64 | Self::Year | Self::Bits
+            Self::Number { .. }
+                | Self::Float32
+                | Self::Float64
+                | Self::FixedFloat { .. }
+                | Self::Year
+                | Self::Bits
         )
     }
 
@@ -118,11 +130,15 @@ impl Holds {
             Self::Number { scale: Some(scale) } => number::check_places(text, *scale),
             Self::Float32 => number::check_float32(text, *kind == Kind::Float64),
             Self::Float64 => number::check_float64(text),
+            Self::FixedFloat { scale, is_double } => {
+                number::check_fixed_float(text, *scale, *is_double)
+            }
             Self::Year => {
                 let is_zero = text == "0000" || (text == "0" && *kind != Kind::Text);
                 let is_year = text.parse().is_ok_and(|year: u16| year >= 1000);
                 require(is_year || is_zero, "is not a year of four digits")
             }
+            Self::Bits => require(!text.starts_with('-'), "is negative"),
             Self::Text { max_chars: Some(max) } => {
                 require(text.len() <= *max || text.chars().count() <= *max, TOO_LONG)
             }

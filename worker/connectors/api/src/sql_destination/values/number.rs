@@ -32,6 +32,18 @@ pub(super) fn check_float64(text: &str) -> Result<(), Unfit> {
     text.trim().parse::<f64>().map_or(Ok(()), |kept| check_printed(text, kept))
 }
 
+/// Such a column prints all of its places, so the digits that it shows are kept too.
+pub(super) fn check_fixed_float(text: &str, scale: i32, is_double: bool) -> Result<(), Unfit> {
+    check_places(text, scale)?;
+    let (verdict, kept) = match is_double {
+        true => (check_float64(text), text.trim().parse::<f64>()),
+        false => (check_float32(text, false), text.trim().parse::<f32>().map(f64::from)),
+    };
+    let places = scale.unsigned_abs() as usize;
+    let is_shown = |kept: f64| digits(text).eq(digits(&format!("{kept:.places$}")));
+    if verdict.is_err() && kept.is_ok_and(is_shown) { Ok(()) } else { verdict }
+}
+
 /// Checks the numbers of a document, for a column that keeps them as 64-bit integers or floats.
 pub(super) fn check_json(document: &str) -> Result<(), Unfit> {
     let mut rest = document;

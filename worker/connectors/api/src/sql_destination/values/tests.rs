@@ -40,6 +40,9 @@ fn numbers_are_refused_exactly_if_they_would_be_rounded() {
     assert_verdicts(places(-2), &["1200", "0", "1.2e3"], &["1210", "1200.5"]);
     assert_verdicts(Holds::Float32, &["0.1", "16777216", "NaN", "-inf"], &["16777217", "1e39"]);
     assert_verdicts(Holds::Float64, &["0.10", "1e300"], &["9007199254740993", "1e-400"]);
+    let cents = |is_double| Holds::FixedFloat { scale: 2, is_double };
+    assert_verdicts(cents(false), &["12345.67", "1234567.88"], &["1234567.89", "1.005"]);
+    assert_verdicts(cents(true), &["1234567.89"], &["9007199254740993", "1.005"]);
     assert_verdicts(Holds::Year, &["2031", "0000"], &["31", "0", "2031.4"]);
     assert_verdicts(
         Holds::Json { has_doubles: true },
@@ -59,6 +62,7 @@ fn numbers_are_refused_exactly_if_they_would_be_rounded() {
     assert_eq!(sent(decimal(1005), &places(2)), None);
     assert_eq!(sent(decimal(-10), &places(2)).unwrap(), "-0.010");
     assert_eq!(sent(BooleanArray::from(vec![true]), &Holds::INTEGER).unwrap(), "1");
+    assert_eq!(sent(Int64Array::from(vec![-1]), &Holds::Bits), None);
 }
 
 #[test]
