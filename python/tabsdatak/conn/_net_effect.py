@@ -14,7 +14,7 @@ The result has the data columns, in a delete only the keys, and then:
 - `@td.net.gap.<n>`: whether data column `n` is a gap. Its own value counts if the table has none.
 - `@td.net.from.<n>`: key column `n` of the table's row that fills the gaps, if there can be one.
 
-Keys are held in memory; the other columns stream.
+Keys are held in memory, and so is each column that some row lists as unchanged. The others stream.
 """
 
 from collections.abc import Sequence
