@@ -189,3 +189,8 @@ def test_dates_that_are_no_days(tdk, mydb):
         (3, "2031-00-09", None),
         (3, None, "2031-00-09"),
     ]
+
+    # Another column's first zero date is told at once, however many came before it.
+    mydb.execute(lax, "ALTER TABLE zeros ADD late date", "INSERT INTO zeros VALUES (2, 0, 0, 0, 0)")
+    shop.wait("load_zeros")
+    assert "in d, m, s, late" in warnings(shop, "load_zeros")

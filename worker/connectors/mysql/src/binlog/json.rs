@@ -151,9 +151,13 @@ impl<W: Write> Printer<'_, W> {
 
     /// A value of an SQL type that JSON lacks.
     fn opaque(&mut self, column_type: u8, bytes: &[u8]) -> Option<()> {
-        use super::table_map::code::{DATE, DATETIME, DECIMAL, TIME, TIMESTAMP};
+        use super::table_map::code::{DATE, DATETIME, DECIMAL, TIME, TIMESTAMP, VAR_STRING};
         if let (DECIMAL, [precision, scale, digits @ ..]) = (column_type, bytes) {
             return PackedDecimal::new(digits, *precision, *scale).ok()?.print(self.out).ok();
+        }
+        // MySQL prints this one kind of bytes as plain text.
+        if column_type == VAR_STRING && utf8(bytes).is_ok() {
+            return self.string(bytes);
         }
         let packed = || Cursor(bytes).number(8);
         self.put("\"")?;

@@ -16,6 +16,7 @@ pub(super) mod code {
     pub(in crate::binlog) const TIME: u8 = 11;
     pub(in crate::binlog) const DATETIME: u8 = 12;
     pub(in crate::binlog) const DECIMAL: u8 = 246;
+    pub(in crate::binlog) const VAR_STRING: u8 = 253;
     pub(super) const TINY: u8 = 1;
     pub(super) const SHORT: u8 = 2;
     pub(super) const LONG: u8 = 3;

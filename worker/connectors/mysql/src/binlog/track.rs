@@ -5,12 +5,15 @@
 
 use mysql_async::binlog::BinlogChecksumAlg;
 use mysql_async::binlog::events::{BinlogEventHeader, Event, TransactionPayloadEvent};
-use tabletide_common::Result;
+use tabletide_common::{Code, Result};
 
 use super::cursor::Cursor;
 use super::event::{FORMAT_DESCRIPTION, HEARTBEAT, HEARTBEAT_V2, ROTATE, TRANSACTION_PAYLOAD};
 use super::place::{FIRST_OFFSET, Place};
 use crate::failure::unexpected;
+
+/// The flag of an event that the server makes up for a reader, and that is in no file.
+const ARTIFICIAL: u16 = 0x20;
 
 pub(super) struct Track {
     /// Where the last event ended.
@@ -19,11 +22,13 @@ pub(super) struct Track {
     pub(super) last_start: u64,
     /// How many bytes of a compressed transaction's events are still to come.
     pub(super) packed_bytes: u64,
+    /// Whether the log's end has been reached. From there on no crash has left a file unfinished.
+    is_live: bool,
 }
 
 impl Track {
     pub(super) fn new(place: Place) -> Self {
-        Self { last_start: place.offset, place, packed_bytes: 0 }
+        Self { last_start: place.offset, place, packed_bytes: 0, is_live: false }
     }
 
     /// Moves the place, and returns whether the event says anything more.
@@ -39,9 +44,21 @@ impl Track {
         }
         verify_checksum(event)?;
         match header.event_type_raw() {
-            HEARTBEAT | HEARTBEAT_V2 => return Ok(true),
+            HEARTBEAT | HEARTBEAT_V2 => {
+                self.is_live = true;
+                return Ok(true);
+            }
             ROTATE => {
-                self.place = next_place(event).ok_or_else(|| unexpected("a malformed rotation"))?;
+                let next = next_place(event).ok_or_else(|| unexpected("a malformed rotation"))?;
+                // After a reset the server leaves the deleted file for the one after its namesake,
+                // which would go unread. The next start finds out whether the position is lost.
+                let is_made_up = header.flags_raw() & ARTIFICIAL != 0;
+                if self.is_live && is_made_up && next.file != self.place.file {
+                    return Err(Code::SourceUnavailable.because(
+                        "MySQL left a file unfinished, as it does when its log is reset",
+                    ));
+                }
+                self.place = next;
                 return Ok(false);
             }
             // A dump that starts inside a file is first sent a copy of the file's first event.

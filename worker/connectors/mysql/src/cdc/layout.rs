@@ -57,6 +57,7 @@ impl Layout {
         self.zero_dates += 1;
         if !self.zero_date_columns.contains(&heading.name) {
             self.zero_date_columns.push(heading.name.clone());
+            self.zero_dates_reported = 0;
         }
         Ok(())
     }
@@ -65,7 +66,7 @@ impl Layout {
         self.zero_dates > self.zero_dates_reported
     }
 
-    /// Warnings pile up, so there is a new one only when the count has grown tenfold.
+    /// Warnings pile up, so there is a new one only for another column or a tenfold count.
     pub(super) fn zero_date_warning(&mut self, reader: &Reader) -> Option<String> {
         if self.zero_dates <= self.zero_dates_reported.saturating_mul(10) {
             return None;

@@ -109,3 +109,10 @@ fn entries_that_share_their_value_cannot_multiply_it() {
     });
     assert_eq!(fuzzing::json(&[vec![2], doubling].concat()), None);
 }
+
+#[test]
+fn opaque_text_is_printed_as_a_string() {
+    let mut printed = String::new();
+    crate::binlog::json::print(&[15, 253, 2, b'a', b'b'], &mut printed).unwrap();
+    assert_eq!(printed, "\"ab\"");
+}

@@ -6,7 +6,7 @@ use rand::RngExt;
 use tabletide_common::Code;
 
 use super::rng;
-use crate::binlog::event::{Meaning, TRANSACTION_PAYLOAD};
+use crate::binlog::event::{HEARTBEAT, Meaning, ROTATE, TRANSACTION_PAYLOAD};
 use crate::binlog::place::Place;
 use crate::binlog::track::Track;
 
@@ -40,6 +40,21 @@ fn a_missing_event_is_noticed() {
     let mut track = track(500);
     let error = track.admit(&event(COMMIT, 554, 0, &[0; 8])).unwrap_err();
     assert!(error.cause.contains("does not follow") && track.place.offset == 500);
+}
+
+#[test]
+fn a_file_that_was_being_written_must_end_with_its_rotation() {
+    let body = [&4_u64.to_le_bytes()[..], &b"binlog.000002"[..]].concat();
+    let (logged, made_up) = (event(ROTATE, 540, 0, &body), event(ROTATE, 0, 0x20, &body));
+    let heartbeat = event(HEARTBEAT, 500, 0, b"binlog.000001");
+    let follow = |events: &[&Event]| {
+        let mut track = track(500);
+        events.iter().try_for_each(|event| track.admit(event).map(drop))
+    };
+    // An old file may have ended in a crash.
+    assert_eq!(follow(&[&made_up]), Ok(()));
+    assert_eq!(follow(&[&heartbeat, &logged, &heartbeat, &made_up]), Ok(()));
+    assert!(follow(&[&heartbeat, &made_up]).unwrap_err().cause.contains("reset"));
 }
 
 #[test]
