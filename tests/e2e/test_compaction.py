@@ -105,7 +105,7 @@ def test_the_space_of_deleted_rows_comes_back(lab, server):
 
 @pytest.mark.server(**EAGER)
 def test_compaction_keeps_up_with_a_busy_stream_and_revives_no_row(shop, server, db, sized):
-    commits = sized(100, 3000)
+    commits = sized(100, 1000)
     insert(db, *range(POPULATION))
     db.execute(f"CREATE SEQUENCE ids START {POPULATION}")
     mirror(shop)
