@@ -116,8 +116,10 @@ def test_compaction_keeps_up_with_a_busy_stream_and_revives_no_row(shop, server,
             ids = fetch(server, f"shop/t@{version}")["id"]
             assert (len(ids), ids.n_unique()) == (POPULATION, POPULATION), f"version {version}"
         shop.run("table retain --name t --keep-versions 1")
-        # Left alone, the files of some 90 commits would still hold a row each.
-        until(lambda: len(files_with(server, "v")) < 45, "few files, while the commits go on")
+        # Left alone, the files of some 90 commits would still hold a row each. The collector
+        # rests long after a long round, so it takes several to work off the expired versions.
+        what, patience = "few files, while the commits go on", sized(180, 900)
+        until(lambda: len(files_with(server, "v")) < 45, what, timeout=patience)
     shop.wait()
 
     assert rows(shop.read("t")) == db.rows("SELECT * FROM t ORDER BY id")
