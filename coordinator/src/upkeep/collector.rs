@@ -48,13 +48,14 @@ struct Snapshot {
 }
 
 impl Collector {
-    pub(super) async fn collect(&mut self, upkeep: &Upkeep) -> Result<()> {
+    /// The files that may go now, and the record that a checkpoint must reach first.
+    pub(super) async fn survey(&mut self, upkeep: &Upkeep) -> Result<Vec<(String, u64)>> {
         let settled_at = self.settled_at;
         let snapshot = upkeep.handle.ask(move |scheduler| {
             let activity = (scheduler.sequence(), scheduler.last_chore());
             Ok((settled_at != Some(activity)).then(|| Snapshot::of(scheduler)))
         });
-        let Some(snapshot) = snapshot.await? else { return Ok(()) };
+        let Some(snapshot) = snapshot.await? else { return Ok(Vec::new()) };
         let live = mark(upkeep, &snapshot.roots).await?;
         let mut files = upkeep.store.list_where(layout::DATA, |path| !live.contains(path)).await?;
         let all_live = files.is_empty() && snapshot.runs.is_empty() && snapshot.chores.is_empty();
@@ -70,6 +71,10 @@ impl Collector {
             }
             self.unused.insert(path, noted.unwrap_or(snapshot.round));
         }
+        Ok(ripe)
+    }
+
+    pub(super) async fn sweep(&mut self, upkeep: &Upkeep, ripe: Vec<(String, u64)>) -> Result<()> {
         let Some(sequence) = ripe.iter().map(|(_, sequence)| *sequence).max() else {
             return Ok(());
         };

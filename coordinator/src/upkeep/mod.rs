@@ -16,7 +16,8 @@ use crate::actor::Handle;
 use crate::log::Checkpoints;
 use crate::read::Archive;
 
-/// However large the store, a round is followed by this many times its length in rest.
+/// However large the store, a survey is followed by this many times its length in rest. Deleting
+/// earns no rest, or the collector would fall ever further behind a busy stream.
 const REST_FACTOR: u32 = 10;
 
 pub(crate) struct Upkeep {
@@ -39,10 +40,11 @@ impl Upkeep {
             if let Err(error) = expiry::expire(&self).await {
                 tracing::warn!("cannot expire versions: {error}");
             }
-            if let Err(error) = collector.collect(&self).await {
+            let ripe = collector.survey(&self).await;
+            rest = self.every.max(began.elapsed() * REST_FACTOR);
+            if let Err(error) = async { collector.sweep(&self, ripe?).await }.await {
                 tracing::warn!("cannot collect unused files: {error}");
             }
-            rest = self.every.max(began.elapsed() * REST_FACTOR);
         }
     }
 }
