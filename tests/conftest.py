@@ -5,20 +5,48 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import Postgres, Server, Tdk
+from harness import Cluster, Postgres, Server, Tdk
 
-pytest_plugins = ["harness.db2", "harness.kafka", "harness.mysql", "harness.s3"]
+pytest_plugins = ["harness.db2", "harness.etcd", "harness.kafka", "harness.mysql", "harness.s3"]
 
-LOGS = pytest.StashKey[dict]()
+MARKERS = [
+    "server(**env): environment variables for the server",
+    "full: runs only under --full",
+    "embedded: is about the embedded server itself, so --cluster leaves it out",
+    "both_modes: runs on a cluster too, even without --cluster",
+]
+LOGS = pytest.StashKey[list]()
 SHOWN_LOG_LINES = 60
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the big cases at their full size")
+    parser.addoption(
+        "--cluster", action="store_true", help="run the tests of a `server` on a cluster"
+    )
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "server(**env): environment variables for the server")
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_modes") and not metafunc.config.option.cluster:
+        metafunc.parametrize("deployment", ["embedded", "cluster"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if item.get_closest_marker("full") and not config.option.full:
+            return False
+        if not config.option.cluster:
+            return True
+        has_a_server = {"deployment", "module_server"} & set(item.fixturenames)
+        return has_a_server and not item.get_closest_marker("embedded")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -26,14 +54,15 @@ def pytest_runtest_makereport(item):
     """Show, with a failure, how the logs of the test's servers end."""
     report = yield
     if report.failed and report.when == "call":
-        for title, server in item.stash.get(LOGS, {}).items():
-            lines = server.log.splitlines()[-SHOWN_LOG_LINES:]
-            report.sections.append((title, "\n".join(lines)))
+        for title, server in item.stash.get(LOGS, []):
+            for node in getattr(server, "nodes", [server]):
+                lines = node.log.splitlines()[-SHOWN_LOG_LINES:]
+                report.sections.append((f"log of {title} in {node.folder}", "\n".join(lines)))
     return report
 
 
 def show_log_on_failure(request, title, server):
-    request.node.stash.setdefault(LOGS, {})[title] = server
+    request.node.stash.setdefault(LOGS, []).append((title, server))
 
 
 @pytest.fixture(scope="session")
@@ -64,24 +93,47 @@ def new_postgres(request):
 
         def start(*arguments, **options):
             cluster = clusters.enter_context(Postgres(*arguments, **options))
-            show_log_on_failure(request, f"log of Postgres in {cluster.folder}", cluster)
+            show_log_on_failure(request, "Postgres", cluster)
             return cluster
 
         yield start
 
 
 @pytest.fixture
-def new_server(request, tmp_path):
-    """Starts a Tabletide server on a fresh home. Takes environment variables by keyword."""
+def deployment(request):
+    """What `server` is: `embedded` or `cluster`."""
+    return getattr(request, "param", "cluster" if request.config.option.cluster else "embedded")
+
+
+@pytest.fixture
+def new_cluster(request, tmp_path):
+    """Starts a `Cluster`, on the shared etcd and S3 unless it is given an `etcd` or a `bucket`."""
+    numbers = itertools.count(1)
+    with ExitStack() as clusters:
+
+        def start(coordinators=1, workers=1, *, etcd=None, bucket=None, **env):
+            etcd = etcd or request.getfixturevalue("etcd")
+            bucket = bucket or request.getfixturevalue("s3").create_bucket()
+            folder = tmp_path / f"cluster{next(numbers)}"
+            cluster = Cluster(folder, etcd, bucket, coordinators, workers, **env)
+            show_log_on_failure(request, "tdkserver", cluster)
+            return clusters.enter_context(cluster)
+
+        yield start
+
+
+@pytest.fixture
+def new_server(request, tmp_path, deployment, new_cluster):
+    """Starts a fresh Tabletide, as `deployment` says. Takes environment variables by keyword."""
     numbers = itertools.count(1)
     with ExitStack() as servers:
 
         def start(**env):
             server = Server(tmp_path / f"server{next(numbers)}", **env)
-            show_log_on_failure(request, f"log of tdkserver in {server.folder}", server)
+            show_log_on_failure(request, "tdkserver", server)
             return servers.enter_context(server)
 
-        yield start
+        yield new_cluster if deployment == "cluster" else start
 
 
 @pytest.fixture
@@ -91,6 +143,19 @@ def server(request, new_server):
     for marker in request.node.iter_markers("server"):
         env = marker.kwargs | env
     return new_server(**env)
+
+
+@pytest.fixture(scope="module")
+def module_server(request, tmp_path_factory):
+    """A running server that the tests of one module share."""
+    folder = tmp_path_factory.mktemp("server")
+    if request.config.option.cluster:
+        etcd, s3 = map(request.getfixturevalue, ["etcd", "s3"])
+        server = Cluster(folder, etcd, s3.create_bucket())
+    else:
+        server = Server(folder)
+    with server:
+        yield server
 
 
 @pytest.fixture

@@ -4,11 +4,8 @@ use serde_json::Value;
 
 use crate::{Code, Error, Result};
 
-/// The pure half of a connector.
-///
-/// A connection's `spec` arrives in one shape however the file spelled it: `str:` and `secret:`
-/// prefixes are gone, and `credentials` is the bare mapping. A source's `settings` are the
-/// arguments of its Python class, by name.
+/// The pure half of a connector. A source's `settings` are the arguments of its Python class, by
+/// name.
 pub trait Descriptor: Send + Sync {
     /// The system's module under `tabsdatak.conn`, such as `postgres`.
     fn system(&self) -> &'static str;
@@ -17,19 +14,8 @@ pub trait Descriptor: Send + Sync {
     /// connection type.
     fn classes(&self) -> &'static [&'static str];
 
-    /// False for a source that reads through other collections' connections.
-    fn has_connection(&self) -> bool {
-        true
-    }
-
-    /// The `spec:` section of a connection file, with comments, indented by two spaces.
-    fn template(&self) -> &'static str;
-
-    /// Errors never quote a value that may be secret.
-    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo>;
-
-    /// Replaces every password and key in `spec`, also inside a URI, with `***`.
-    fn redact(&self, spec: &mut Value);
+    /// `None` for a source that reads through other collections' connections.
+    fn connection(&self) -> Option<&dyn ConnectionDescriptor>;
 
     fn check_stream_source(&self, class: &str, _settings: &Value) -> Result<StreamSourceInfo> {
         Err(is_not(class, "a stream source"))
@@ -42,6 +28,21 @@ pub trait Descriptor: Send + Sync {
     fn check_destination(&self, class: &str, _settings: &Value) -> Result<SlotsInfo> {
         Err(is_not(class, "a destination"))
     }
+}
+
+/// What a system's connection file holds.
+///
+/// A `spec` arrives in one shape however the file spelled it: `str:` and `secret:` prefixes are
+/// gone, and `credentials` is the bare mapping.
+pub trait ConnectionDescriptor {
+    /// The `spec:` section of a connection file, with comments, indented by two spaces.
+    fn template(&self) -> &'static str;
+
+    /// Errors never quote a value that may be secret.
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo>;
+
+    /// Replaces every password and key in `spec`, also inside a URI, with `***`.
+    fn redact(&self, spec: &mut Value);
 }
 
 /// For a class that is used in a role that it does not have.

@@ -67,6 +67,8 @@ codes! {
     FunctionFailed = "FUNCTION_FAILED",
     /// The process that ran user code exited or was killed.
     RunnerDied = "RUNNER_DIED",
+    /// The same run or reader has lost its worker too often.
+    WorkerLost = "WORKER_LOST",
     RunTimeout = "RUN_TIMEOUT",
     RunOutOfMemory = "RUN_OUT_OF_MEMORY",
     /// A function's requirements cannot be installed, or Python cannot be started.

@@ -22,6 +22,9 @@ pub fn locate() -> Result<PathBuf> {
 pub struct Login {
     pub server: String,
     pub token: String,
+    /// The authorities to trust for its certificate, in place of the system's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls_ca: Option<PathBuf>,
 }
 
 impl Login {

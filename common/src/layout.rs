@@ -3,14 +3,28 @@
 //! A data file's path carries the stream epoch or run attempt that wrote it. So no two writers
 //! share a path, and the catalog can tell whether an uncommitted file still has an owner.
 
+use crate::Timestamp;
 use crate::ids::{Attempt, Epoch, FunctionId, PlanId};
 
 pub const IDENTITY: &str = "identity";
 /// Holds all data files and manifests, and nothing else.
 pub const DATA: &str = "data";
+pub const CHECKPOINTS: &str = "checkpoints";
+/// Holds log records that are too large for etcd.
+pub const RECORDS: &str = "records";
+/// Holds lists of the files that only checkpoints still name.
+pub const TRASH: &str = "trash";
 
-pub fn checkpoint(term: u64, sequence: u64) -> String {
-    format!("checkpoints/{sequence:020}-{term}")
+/// The path of an object in one of the three folders above, which belongs to a log record.
+/// A listing is in the order of the log.
+pub fn of_record(folder: &str, sequence: u64, written_at: Timestamp) -> String {
+    format!("{folder}/{sequence:020}-{}", written_at.0)
+}
+
+/// The reverse. `None` for a path that is not of our making.
+pub fn record_of(path: &str) -> Option<(u64, Timestamp)> {
+    let (sequence, written_at) = path.split_once('/')?.1.split_once('-')?;
+    Some((sequence.parse().ok()?, Timestamp(written_at.parse().ok()?)))
 }
 
 pub fn segment(term: u64, sequence: u64) -> String {

@@ -10,6 +10,7 @@ pub mod ids;
 pub mod layout;
 pub mod limits;
 mod name;
+pub mod nearest;
 mod secret;
 pub mod selector;
 mod time;

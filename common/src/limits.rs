@@ -4,7 +4,6 @@ use crate::{Code, Result};
 
 pub const BUNDLE_BYTES: usize = 16 << 20;
 pub const CONNECTION_BYTES: usize = 1 << 20;
-pub const ATTRIBUTE_BYTES: usize = 64 << 10;
 /// Slots, inputs or outputs of one function.
 pub const FUNCTION_TABLES: usize = 1000;
 /// Versions that one run takes through `NEW`, and that one selector may count out.

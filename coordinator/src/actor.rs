@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::{
-    Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
+    Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message,
+    SpawnHandle, WrapFuture,
 };
 use tabletide_catalog::{Catalog, Command};
 use tabletide_common::{Code, Error, Result, Timestamp};
@@ -33,6 +34,7 @@ type Watcher = Box<dyn FnMut(&Scheduler) -> bool + Send>;
 enum Mail {
     Call(Box<dyn FnOnce(&mut Scheduler) + Send>),
     Watch(Watcher),
+    Stop,
 }
 
 impl Message for Mail {
@@ -56,7 +58,9 @@ impl Handler<Mail> for CoordinatorActor {
     type Result = ();
 
     fn handle(&mut self, mail: Mail, context: &mut Context<Self>) {
+        self.scheduler.set_time(Timestamp::now());
         match mail {
+            Mail::Stop => return context.stop(),
             Mail::Call(call) => call(&mut self.scheduler),
             Mail::Watch(watcher) => {
                 self.watchers.push(watcher);
@@ -72,10 +76,12 @@ impl Handler<Mail> for CoordinatorActor {
 
 impl CoordinatorActor {
     fn settle(&mut self, context: &mut Context<Self>) {
+        self.scheduler.set_time(Timestamp::now());
         for draft in self.scheduler.settle() {
             let (attempt, archive) = (draft.attempt(), self.archive.clone());
             let resolved = async move { draft.resolve(&archive).await }.into_actor(self);
             context.spawn(resolved.map(move |job, actor, context| {
+                actor.scheduler.set_time(Timestamp::now());
                 actor.scheduler.dispatch(attempt, job);
                 if actor.scheduler.is_unsettled() {
                     actor.settle(context);
@@ -169,6 +175,16 @@ impl Handle {
     /// Returns once all that has been decided is durable.
     pub(crate) async fn flush(&self) -> Result<()> {
         self.ask(|_| Ok(())).await
+    }
+
+    /// The number of the last record.
+    pub(crate) async fn sequence(&self) -> Result<u64> {
+        self.ask(|scheduler| Ok(scheduler.sequence())).await
+    }
+
+    /// Nothing that is sent after this reaches the scheduler.
+    pub(crate) fn stop(&self) {
+        self.address.do_send(Mail::Stop);
     }
 }
 

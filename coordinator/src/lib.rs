@@ -3,12 +3,16 @@
 mod actor;
 mod api;
 mod cluster;
+mod console;
+mod gateway;
 mod log;
+mod observe;
 mod read;
 mod scheduler;
 #[cfg(test)]
 mod simulation;
 mod spec;
+mod term;
 mod upkeep;
 mod vault;
 
@@ -17,110 +21,82 @@ use std::time::Duration;
 
 use tabletide_common::backoff::Backoff;
 use tabletide_common::descriptor::Descriptor;
-use tabletide_common::{Code, Context, Error, Result, Secret, Timestamp};
+use tabletide_common::grpc::Trust;
+use tabletide_common::{Result, Secret};
 use tabletide_table::Store;
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use crate::actor::Handle;
-use crate::log::{Checkpointer, Checkpoints, Journal};
-pub use crate::log::{EmbeddedLog, Log};
-use crate::read::Archive;
-use crate::scheduler::Scheduler;
-use crate::upkeep::{Upkeep, compact_continuously};
-use crate::vault::Vault;
+pub use crate::cluster::{Etcd, EtcdSettings, Leader};
+use crate::gateway::Upstream;
+pub use crate::gateway::{Ports, Tls, serve_probes};
+pub use crate::log::{EmbeddedLog, Restoration, StoredCheckpoint};
+use crate::term::Term;
 
 pub struct Config {
-    pub log: Arc<dyn Log>,
     pub store: Store,
     pub descriptors: Vec<Arc<dyn Descriptor>>,
-    pub grpc: TcpListener,
-    pub http: TcpListener,
+    /// Where others reach this coordinator.
+    pub address: Leader,
     pub admin_token: Secret,
     pub worker_token: Secret,
     /// Encrypts connections and functions' secrets.
     pub secret_key: Secret,
     pub backoff: Backoff,
+    /// How long a worker may be silent before its work moves.
+    pub failover: Duration,
     /// How many log records call for a checkpoint.
     pub checkpoint_records: u64,
+    /// How long a checkpoint stays, with its files, after the next has been written.
+    pub keep_checkpoints: Duration,
     /// How often versions expire and the collector looks.
     pub upkeep_every: Duration,
     /// How long a file outlives its last reference, for the sake of reads under way.
     pub grace: Duration,
 }
 
-/// A running coordinator. Dropping it stops it.
-pub struct Coordinator {
-    handle: Handle,
-    tasks: JoinSet<Result<()>>,
+/// Where the log is, which also decides who leads.
+pub enum Seat {
+    Alone(EmbeddedLog),
+    /// `trust` is for forwarding to whoever else wins.
+    Elected {
+        etcd: Etcd,
+        trust: Trust,
+    },
 }
 
-impl Coordinator {
-    /// Loads the catalog, logs a new term and starts serving. Must run on an actix system.
-    pub async fn start(config: Config) -> Result<Self> {
-        let Config { log, store, .. } = &config;
-        let loaded = log::load(log.as_ref(), store, config.backoff).await?;
-        let (journal, writer) = Journal::new(log.clone(), loaded.sequence);
-        let vault = Arc::new(Vault::new(&config.secret_key)?);
-        let archive = Arc::new(Archive::new(store.clone()));
-        let keys = api::Keys::new(&config.admin_token, &config.worker_token);
-        let scheduler = Scheduler::take_over(
-            loaded.catalog,
-            loaded.catalog_id,
-            journal,
-            vault.clone(),
-            keys.clone(),
-        )?;
-        let handle = actor::start(scheduler, archive.clone());
-
-        let mut tasks = JoinSet::new();
-        tasks.spawn(writer);
-        handle.flush().await?;
-        let checkpoints = Checkpoints::default();
-        let checkpointer = Checkpointer {
-            checkpoints: checkpoints.clone(),
-            handle: handle.clone(),
-            log: log.clone(),
-            store: store.clone(),
-            every_records: config.checkpoint_records,
-        };
-        tasks.spawn(checkpointer.run());
-        let upkeep = Upkeep {
-            handle: handle.clone(),
-            archive: archive.clone(),
-            store: store.clone(),
-            checkpoints,
-            every: config.upkeep_every,
-            grace: config.grace,
-        };
-        tasks.spawn(upkeep.run());
-        tasks.spawn(compact_continuously(handle.clone()));
-
-        let api = api::Api {
-            handle: handle.clone(),
-            archive,
-            store: config.store,
-            vault,
-            descriptors: spec::Descriptors(config.descriptors),
-            started_at: Timestamp::now(),
-        };
-        tasks.spawn(api::serve_grpc(api, keys, config.grpc));
-        tasks.spawn(api::serve_http(handle.clone(), config.http));
-        Ok(Self { handle, tasks })
-    }
-
-    /// Resolves if a part of it has failed. Memory may then be ahead of the log, and only a
-    /// restart mends that.
-    pub async fn failed(&mut self) -> Error {
-        let ended = self.tasks.join_next().await.unwrap_or(Ok(Ok(())));
-        match ended.context(Code::Internal, "the coordinator crashed").flatten() {
-            Ok(()) => Code::Internal.because("the coordinator stopped unexpectedly"),
-            Err(error) => error,
+/// Serves until `stop`, and calls `ready` once a leader is known. Must run on an actix system.
+///
+/// After a failure, memory may be ahead of the log, and only a restart mends that.
+pub async fn run(
+    config: Config,
+    seat: Seat,
+    ports: Ports,
+    ready: impl FnOnce(),
+    stop: CancellationToken,
+) -> Result<()> {
+    let (upstream, mut known) = watch::channel(Upstream::Nobody);
+    let trust = match &seat {
+        Seat::Alone(_) => Trust::default(),
+        Seat::Elected { trust, .. } => trust.clone(),
+    };
+    let serve = gateway::serve(ports, trust, known.clone());
+    let serve = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(serve));
+    let announce = async {
+        if known.wait_for(Upstream::is_known).await.is_ok() {
+            ready();
         }
-    }
-
-    /// Waits until the log holds all that has been decided.
-    pub async fn stop(self) -> Result<()> {
-        self.handle.flush().await
+        std::future::pending().await
+    };
+    let lead = async {
+        match seat {
+            Seat::Alone(log) => Term::serve(&config, Arc::new(log), &upstream, &stop).await,
+            Seat::Elected { etcd, .. } => cluster::take_part(&config, etcd, &upstream, &stop).await,
+        }
+    };
+    tokio::select! {
+        served = serve => term::outcome_of(served),
+        led = lead => led,
+        never = announce => never,
     }
 }

@@ -12,6 +12,7 @@ use tabletide_common::{Code, Context, Result, Secret};
 pub(crate) struct Vault {
     cipher: LessSafeKey,
     nonces: hmac::Key,
+    signatures: hmac::Key,
 }
 
 impl Vault {
@@ -21,7 +22,16 @@ impl Vault {
         Ok(Self {
             cipher: LessSafeKey::new(cipher.context(Code::Internal, "cannot derive a key")?),
             nonces: hmac::Key::new(HMAC_SHA256, hmac::sign(&master, b"nonces").as_ref()),
+            signatures: hmac::Key::new(HMAC_SHA256, hmac::sign(&master, b"signatures").as_ref()),
         })
+    }
+
+    pub(crate) fn sign(&self, message: &[u8]) -> Vec<u8> {
+        hmac::sign(&self.signatures, message).as_ref().to_vec()
+    }
+
+    pub(crate) fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        hmac::verify(&self.signatures, message, signature).is_ok()
     }
 
     /// The nonce, then the encrypted text with its tag.

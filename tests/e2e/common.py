@@ -1,6 +1,6 @@
 """Short ways to say what the tests keep saying."""
 
-from harness import OP
+from harness import OP, until
 
 COUNT = """
     @transformer(["numbers"], ["numbers"])
@@ -26,6 +26,14 @@ def batches(collection, table="t"):
 def operations(collection, table="t"):
     """The operation and id of every change that a stream has published."""
     return collection.changes(table).select(OP, "id").rows()
+
+
+def logged(collection, words, name="feed"):
+    """Wait until a stream's log, which trails its rows, holds `words`, and return the log."""
+    return until(
+        lambda: words in (log := collection.run("stream logs --name", name).stdout) and log,
+        f"{words!r} in the stream's log",
+    )
 
 
 def runs(plan):

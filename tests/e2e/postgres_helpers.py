@@ -31,14 +31,6 @@ def warnings(collection, name="feed"):
     return collection.stream(name)["warnings"]
 
 
-def logged(collection, words):
-    """Wait until the stream's log holds `words`, and return the log."""
-    return until(
-        lambda: words in (log := collection.run("stream logs --name feed").stdout) and log,
-        f"{words!r} in the stream's log",
-    )
-
-
 def follow(collection, tables=("t",), *flags, name="feed", **source):
     """Register a stream, and wait until it has caught up."""
     collection.publish(list(tables), *flags, name=name, **source)

@@ -2,6 +2,7 @@
 
 import pickle
 from contextlib import suppress
+from io import BytesIO
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -13,7 +14,7 @@ UNCHANGED = "@td.cdc.meta.unchanged"
 APPEND = Code('Append("t")')
 MERGE = Code('Merge("t", keys=["id"])')
 # Upkeep soon enough to wait for.
-EAGER = {"TDK_UPKEEP_SECS": 0.2, "TDK_GRACE_SECS": 1}
+EAGER = {"TDK_UPKEEP_SECS": 0.2, "TDK_GRACE_SECS": 1, "TDK_KEEP_CHECKPOINTS_SECS": 0}
 
 
 def changes(*rows, columns=("id", "v")):
@@ -48,7 +49,7 @@ def files_with(server, column):
     """The stored files that have this column, and the number of rows in each."""
     found = {}
     for file in server.stored_files():
-        with suppress(FileNotFoundError), pq.ParquetFile(file) as parquet:
+        with suppress(FileNotFoundError), pq.ParquetFile(BytesIO(file.read_bytes())) as parquet:
             if column in parquet.schema_arrow.names:
                 found[file] = parquet.metadata.num_rows
     return found

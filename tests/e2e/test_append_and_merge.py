@@ -108,6 +108,7 @@ def test_keys_of_other_types(lab):
     assert sorted(lab.read("t")["n"]) == [2, 3]
 
 
+@pytest.mark.both_modes
 def test_a_changed_key_removes_the_old_one_and_takes_its_unchanged_values(lab):
     columns = ("id", "v", f"{OLD}id", UNCHANGED)
     put = Writer(lab, MERGE)

@@ -49,6 +49,7 @@ def test_a_load_keeps_its_files_however_long_it_takes(shop, tdk, server, db):
 
 
 @holding_batches
+@pytest.mark.both_modes
 def test_the_files_of_an_interrupted_load_go(shop, server, db):
     insert(db, 1, 2)
     with server.paused("before-batch-ready"):
@@ -163,6 +164,7 @@ def test_a_failed_plan_keeps_its_finished_steps_for_as_long_as_it_can_be_recover
     assert lab.rows("checked") == [{"recovered": 2}]
 
 
+@pytest.mark.both_modes
 def test_deleting_a_table_frees_its_files_but_not_those_that_another_has_adopted(lab, tdk, server):
     collector = Collector(tdk)
     put = Writer(lab, MERGE)

@@ -24,6 +24,7 @@ from e2e.table_helpers import (
     rows,
 )
 from harness import until
+from harness.metrics import scrape
 from harness.tables import fetch
 
 # Enough small commits for compaction to be worth doing.
@@ -83,6 +84,7 @@ def test_compaction_keeps_the_order_adds_no_version_and_triggers_nothing(lab, td
     assert lab.read("t")["id"].to_list() == ids
 
 
+@pytest.mark.both_modes
 @pytest.mark.server(**EAGER)
 def test_the_space_of_deleted_rows_comes_back(lab, server):
     put = Writer(lab, MERGE)
@@ -116,16 +118,19 @@ def test_compaction_keeps_up_with_a_busy_stream_and_revives_no_row(shop, server,
             ids = fetch(server, f"shop/t@{version}")["id"]
             assert (len(ids), ids.n_unique()) == (POPULATION, POPULATION), f"version {version}"
         shop.run("table retain --name t --keep-versions 1")
-        # Left alone, the files of some 90 commits would still hold a row each. The collector
-        # rests long after a long round, so it takes several to work off the expired versions.
-        what, patience = "few files, while the commits go on", sized(180, 900)
-        until(lambda: len(files_with(server, "v")) < 45, what, timeout=patience)
+        earlier, compacted = server.stored_files(), scrape(server)["compacted_bytes_total"]
+        # The collector rests long after a long round.
+        what, patience = "the earlier files to go, while the commits go on", sized(180, 900)
+        until(lambda: not earlier & server.stored_files(), what, timeout=patience)
+        assert scrape(server)["compacted_bytes_total"] > compacted
     shop.wait()
 
+    # Left alone, the files of some 90 commits would still hold a row each.
+    until(lambda: len(files_with(server, "v")) < 45, "few files", timeout=patience)
     assert rows(shop.read("t")) == db.rows("SELECT * FROM t ORDER BY id")
 
 
-def test_pyarrow_and_duckdb_open_every_data_file(shop, server, db):
+def test_pyarrow_and_duckdb_open_every_data_file(shop, server, db, tmp_path):
     db.execute("""
         ALTER TABLE t ALTER v SET STORAGE EXTERNAL, ADD price numeric(12, 2) DEFAULT 1.5,
             ADD seen timestamptz DEFAULT now(), ADD tags text[] DEFAULT '{a,NULL}',
@@ -149,7 +154,9 @@ def test_pyarrow_and_duckdb_open_every_data_file(shop, server, db):
     files = server.stored_files()
     assert len(files) > 2 * COMMITS
     for file in files:
-        expected = pl.from_arrow(pq.read_table(file, partitioning=None))
-        by_duckdb = duckdb.read_parquet(str(file), hive_partitioning=False).pl()
+        copy = tmp_path / file.name
+        copy.write_bytes(file.read_bytes())
+        expected = pl.from_arrow(pq.read_table(copy, partitioning=None))
+        by_duckdb = duckdb.read_parquet(str(copy), hive_partitioning=False).pl()
         assert by_duckdb.columns == expected.columns, file
         assert by_duckdb.cast(expected.schema).equals(expected), file

@@ -4,17 +4,13 @@
 """
 
 import random
-from pathlib import Path
 
-import polars as pl
 import pytest
 
+from e2e.bank_helpers import BANK, assert_exact
 from e2e.common import OFTEN_CHECKPOINTED, batches, insert, numbers, statuses
-from harness import pgbench, replay, until, wait_until_gone
+from harness import pgbench, until, wait_until_gone
 
-BANK = Path(__file__).parent / "pipelines" / "bank_changes.py"
-CHANGES = {"accounts": "account_changes", "tellers": "teller_changes", "branches": "branch_changes"}
-TX = "@td.cdc.meta.tx"
 HOLD_BATCHES = {"TDK_FAILPOINTS": "before-batch-ready=pause"}
 
 
@@ -27,22 +23,7 @@ def test_pgbench_replays_exactly_and_always_balances_under_sigkill(tdk, server, 
         kill_while_streaming(server, bank, db, times=sized(7, 50))
     bank.wait(timeout=sized(120, 1200))
 
-    histories = {name: bank.history(table) for name, table in CHANGES.items()}
-    plans = [[version["plan"] for version in bank.versions(table)] for table in CHANGES.values()]
-    assert plans[0] == plans[1] == plans[2]
-    assert len(plans[0]) > 5
-
-    for name, (key, _) in pgbench.TABLES.items():
-        changes = pl.concat(histories[name])
-        source = db.rows(f"SELECT * FROM pgbench_{name} ORDER BY {key}")
-        assert replay(changes, key).rows() == source
-        assert bank.read(name).sort(key).rows() == pgbench.balances(db, name)
-
-    totals = {name: running_totals(histories[name], *pgbench.TABLES[name]) for name in CHANGES}
-    assert totals["accounts"] == totals["tellers"] == totals["branches"]
-    assert bank.changes("totals").to_dict(as_series=False) == totals
-    for name, history in histories.items():
-        assert_each_transaction_counts_once(db, history, loaded_total=totals[name][0])
+    assert_exact(bank, db)
 
 
 def kill_during_the_full_load(server, bank):
@@ -74,27 +55,7 @@ def kill_while_streaming(server, bank, db, times):
         server.restart()
 
 
-def running_totals(history, key, balance):
-    """The sum of a table's balances after each version of its changes."""
-    balances, totals = {}, []
-    for changes in history:
-        balances.update(changes.select(key, balance).iter_rows())
-        totals.append(sum(balances.values()))
-    return totals
-
-
-def assert_each_transaction_counts_once(db, history, loaded_total):
-    """Replaying hides an update that is repeated, or lost and then overwritten. This does not."""
-    load, streamed = history[0], pl.concat(history[1:])
-    assert load[TX].unique().to_list() == ["initial-load"]
-    assert streamed[TX].is_unique().all()
-    assert streamed["@td.cdc.meta.seg"].is_sorted()
-    deltas = dict(db.rows("SELECT xmin::text, delta FROM pgbench_history"))
-    for transaction in streamed[TX]:
-        del deltas[transaction]
-    assert sum(deltas.values()) == loaded_total
-
-
+@pytest.mark.both_modes
 @pytest.mark.parametrize("failpoint", ["stream-event", "before-part-upload"])
 def test_a_change_lands_once_after_a_crash_at(failpoint, shop, server, db):
     insert(db, 1)
@@ -113,6 +74,7 @@ def test_a_change_lands_once_after_a_crash_at(failpoint, shop, server, db):
     assert batches(shop) == [[1], [2, 3], [4]]
 
 
+@pytest.mark.both_modes
 def test_an_open_batch_with_stored_parts_lands_once_after_a_crash(shop, server, db):
     small_buffer = {"tabsdata.cdc.buffer.max_rows": 2}
     shop.publish(["t"], start_from="tail", rules={"batch_max_secs": 3600}, src_cfg=small_buffer)
@@ -127,6 +89,7 @@ def test_an_open_batch_with_stored_parts_lands_once_after_a_crash(shop, server, 
     assert batches(shop) == [[1, 2, 3, 4]]
 
 
+@pytest.mark.both_modes
 def test_runners_die_with_the_server_and_their_plan_commits_once_after_it(lab, tdk, server):
     lab.register("""
         @transformer(["numbers"], ["copies"])

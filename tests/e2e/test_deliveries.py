@@ -71,6 +71,7 @@ def test_a_destination_that_is_down_fails_the_plan_until_its_connection_is_mende
     assert (held(db, "first"), held(db)) == ([1], [1])
 
 
+@pytest.mark.both_modes
 def test_a_kill_at_any_point_delivers_each_row_once(server, tdk, source, db):
     subscribe(tdk, "sink", db)
     source.trigger("count")
@@ -94,6 +95,7 @@ class TestAfterTheCommit:
             TDK_BACKOFF_MAX_SECS=600,
             TDK_UPKEEP_SECS=0.05,
             TDK_GRACE_SECS=0.1,
+            TDK_KEEP_CHECKPOINTS_SECS=0,
             TDK_CHECKPOINT_RECORDS=2,
         )
 
@@ -152,6 +154,7 @@ class TestAfterTheCommit:
         assert held(db) == [1, 3]
 
 
+@pytest.mark.both_modes
 def test_a_stream_is_blocked_by_a_refusal_and_waited_for_until_delivered(tdk, db):
     db.execute(
         "CREATE TABLE t (n bigint PRIMARY KEY)", "CREATE TABLE copy (n bigint CHECK (n < 2))"

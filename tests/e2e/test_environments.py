@@ -100,8 +100,12 @@ def test_a_secret_stays_through_updates_until_it_is_replaced(lab):
     assert numbers(lab, "lengths") == [10, 20]
 
 
-@pytest.mark.server(TDK_TOKEN=SECRET, AWS_SECRET_ACCESS_KEY=SECRET)
-def test_a_runner_inherits_no_credential_of_the_server(lab):
+@pytest.mark.both_modes
+def test_a_runner_inherits_no_credential_of_the_server(lab, server):
+    # A cluster's worker has real ones.
+    names = ["TDK_TOKEN", "TDK_WORKER_TOKEN", "AWS_SECRET_ACCESS_KEY"]
+    credentials = {name: server.env.get(name, SECRET) for name in names}
+    server.restart(**credentials)
     lab.register("""
         @transformer([], ["environment"])
         def snoop():
@@ -110,7 +114,8 @@ def test_a_runner_inherits_no_credential_of_the_server(lab):
 
     lab.trigger("snoop")
 
-    assert SECRET not in numbers(lab, "environment")[0]
+    [inherited] = numbers(lab, "environment")
+    assert [name for name, value in credentials.items() if value in inherited] == []
 
 
 def greeter_wheel(tdk, version):

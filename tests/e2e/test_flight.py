@@ -1,6 +1,5 @@
 """Arrow Flight, through pyarrow's client and through `tabsdatak.client`."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -45,7 +44,7 @@ class Reader:
     """pyarrow's client, with a reader's token."""
 
     def __init__(self, tdk):
-        self.address = json.loads((tdk.server.home / "login.json").read_text())["server"]
+        self.address = tdk.server.login["server"]
         self.location = f"grpc://{self.address}"
         self.token = tdk.json("token create --name flight --role reader")["token"]
         self.client = flight.connect(self.location)
@@ -102,6 +101,7 @@ def test_tables_can_be_found_and_described(depot, reader):
         assert info.total_records == reader.follow(info).num_rows == rows
 
 
+@pytest.mark.both_modes
 def test_a_ticket_keeps_the_moment_at_which_it_was_given(depot, reader):
     query = flight.FlightDescriptor.for_command("SELECT * FROM depot.stock ORDER BY k DESC")
     by_query = reader.info(query)
@@ -165,7 +165,7 @@ def open_data_files(server):
         except FileNotFoundError:
             return Path()
 
-    targets = map(target, Path(f"/proc/{server.pid}/fd").iterdir())
+    targets = map(target, Path(f"/proc/{server.coordinator.pid}/fd").iterdir())
     return [each for each in targets if each.suffix == ".parquet"]
 
 

@@ -37,6 +37,7 @@ def test_only_committed_messages_are_read_and_markers_are_no_lag(tdk, kafka):
     shop.stream_when(lambda s: s["lag"] == 0 and s["position"] == f"{topic}[0]=8")
 
 
+@pytest.mark.both_modes
 def test_the_catalog_decides_where_each_partition_starts(tdk, kafka, server):
     topic = kafka.create_topic(partitions=2)
     kafka.send(topic, {"n": "old"}, partition=1)

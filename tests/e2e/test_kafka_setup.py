@@ -38,7 +38,9 @@ def test_connection_check_lists_each_unmet_prerequisite(tdk, kafka):
     missing = f"{topic}.missing"
     shop = kafka.collection(tdk, "shop", conn_cfg={"auto.offset.reset": "latest"})
     assert problems(shop) == {}
-    publish(shop, topic=[topic, missing, "^nothing"], data_format="avro")
+    code = stream_code(topic=[topic, missing, "^nothing"], data_format="avro")
+    warned = shop.run("fn register --path", shop.write(code)).stderr
+    assert '"auto.offset.reset" has no effect' in warned
 
     found = problems(shop)
     assert list(found) == ["schema", f"topic {missing}", "topic ^nothing"]
@@ -50,7 +52,6 @@ def test_connection_check_lists_each_unmet_prerequisite(tdk, kafka):
     kafka.send(kafka.create_topic(missing), {"n": 1})
     assert published(shop) == [1]
     assert problems(shop) == {}
-    assert '"auto.offset.reset" has no effect' in shop.stream()["warnings"][0]
 
     shop.run("stream disable --name feed")
     kafka.collection(tdk, "shop", servers=f"127.0.0.1:{free_port()}")

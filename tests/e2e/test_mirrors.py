@@ -64,6 +64,7 @@ def test_a_delete_that_carries_no_key_blocks_the_stream_by_name(shop, db):
     assert rows(shop.read("t")) == [(1, "v1"), (2, "v2")]
 
 
+@pytest.mark.both_modes
 def test_a_mirror_follows_truncates_new_columns_and_wider_types(shop, db):
     insert(db, 1, 2)
     mirror(shop)

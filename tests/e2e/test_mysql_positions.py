@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
+from e2e.common import logged
 from e2e.mysql_helpers import T, connect, events, follow, log_end, purge, reset_log, stream
-from e2e.postgres_helpers import META, failure, logged
+from e2e.postgres_helpers import META, failure
 from harness import until
 
 pytestmark = pytest.mark.every_mysql

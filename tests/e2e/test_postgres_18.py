@@ -10,12 +10,13 @@ from e2e import test_postgres_columns as columns
 from e2e import test_postgres_continuity as continuity
 from e2e import test_postgres_partitions as partitions
 from e2e import test_postgres_positions as positions
+from e2e import test_postgres_stripes as stripes
 from e2e import test_postgres_types as types
 from e2e.common import NO_RETRIES
 from e2e.postgres_helpers import data, failure, follow, warnings
 from harness import Postgres
 
-pytestmark = pytest.mark.server(**NO_RETRIES)
+pytestmark = [pytest.mark.full, pytest.mark.server(**NO_RETRIES)]
 
 test_types = types.test_values_are_exact_whatever_the_display_settings
 test_change_columns = changes.test_the_change_columns
@@ -27,13 +28,12 @@ test_partitions = partitions.test_partitions_come_under_their_table
 test_partition_warnings = partitions.test_rows_that_come_or_go_with_a_partition_draw_a_warning
 test_swaps = continuity.test_no_batch_closes_after_a_table_is_swapped_under_a_running_stream
 test_young_publication = continuity.test_changes_from_before_the_publication_are_never_passed_over
+test_stripes = stripes.test_stripes_show_the_snapshot_in_order_and_changes_follow
 test_failover = continuity.test_a_promoted_standby_serves_only_a_position_before_its_fork
 
 
 @pytest.fixture(scope="module", autouse=True)
-def postgres(sized):
-    if not sized(False, True):
-        pytest.skip("other versions run under --full")
+def postgres():
     with Postgres(version=18) as cluster:
         yield cluster
 

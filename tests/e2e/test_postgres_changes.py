@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from e2e.common import insert, operations
-from e2e.postgres_helpers import META, OLD, follow, logged
+from e2e.common import insert, logged, operations
+from e2e.postgres_helpers import META, OLD, follow
 from harness import OP
 
 Q, R = "q" * 9000, "r" * 9000

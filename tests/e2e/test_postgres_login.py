@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from e2e.common import NO_RETRIES, batches, insert
-from e2e.postgres_helpers import failure, follow, logged
+from e2e.common import NO_RETRIES, batches, insert, logged
+from e2e.postgres_helpers import failure, follow
 from harness import Postgres
 
 pytestmark = pytest.mark.server(**NO_RETRIES)

@@ -5,13 +5,12 @@ import signal
 
 import pytest
 
-from e2e.common import NO_RETRIES, batches, insert
+from e2e.common import NO_RETRIES, batches, insert, logged, operations
 from e2e.postgres_helpers import (
     META,
     SLOT,
     failure,
     follow,
-    logged,
     proxy_that_stalls,
     role,
     writing,
@@ -22,7 +21,7 @@ UPLOAD = "before-part-upload"
 SMALL_BUFFER = {"tabsdata.cdc.buffer.max_bytes": 1 << 20}
 FILL = "INSERT INTO t SELECT g, repeat('x', 500) FROM generate_series(1, {}) g"
 READER = (
-    "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'tabletide'"
+    "FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ 'tabletide$'"
 )
 SENDER = "FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'walsender'"
 
@@ -54,7 +53,7 @@ def test_a_huge_transaction_survives_a_stalled_store_in_bounded_memory(shop, db,
 
     assert [version["rows"] for version in shop.versions("t")] == [rows]
     assert db.value(SLOT.format("active_pid")) == sender
-    assert server.peak_memory() < 300 << 20
+    assert server.worker.peak_memory() < 300 << 20
 
 
 @pytest.mark.server(**NO_RETRIES)
@@ -75,7 +74,7 @@ def test_a_slot_that_its_old_reader_still_holds_is_waited_for(shop, db, server):
 
 @pytest.mark.server(**NO_RETRIES, TDK_FAILPOINTS=f"{UPLOAD}=pause")
 def test_a_load_under_writes_timeouts_and_a_crash_gives_each_row_once(tdk, db, server, sized):
-    rows = sized(60_000, 500_000)
+    rows = sized(70_000, 500_000)
     login = role(db, "loader", "SUPERUSER")
     db.execute(
         "CREATE TABLE t (id int PRIMARY KEY, v text)",
@@ -88,7 +87,7 @@ def test_a_load_under_writes_timeouts_and_a_crash_gives_each_row_once(tdk, db, s
     with writing(db, "INSERT INTO t VALUES ({0})", rows + 1):
         with server.paused(UPLOAD):
             shop.publish(["t"], src_cfg=SMALL_BUFFER)
-            slow = f"SELECT {SENDER} AND query LIKE 'COPY%' AND now() - query_start > '2 s'"
+            slow = f"SELECT {READER} AND query ~ 'ctid >= [$]1' AND now() - state_change > '2 s'"
             until(lambda: db.rows(slow), "the load to outlast the timeouts")
             assert (shop.stream()["state"], shop.versions("t")) == ("loading", [])
             server.kill()
@@ -193,3 +192,27 @@ def test_a_load_whose_connection_has_gone_dead_is_given_up(tdk, db):
         assert "has sent nothing for 30 s" in failure(shop, "SOURCE_UNAVAILABLE")
 
     assert shop.versions("t") == []
+
+
+@pytest.mark.parametrize(
+    ("temp_file_limit", "how"), [(-1, "in bulk"), (0, "Streaming the backlog")]
+)
+def test_a_large_backlog_arrives_once_however_it_is_read(shop, db, server, temp_file_limit, how):
+    db.execute(f"ALTER DATABASE {db.name} SET temp_file_limit = {temp_file_limit}")
+    follow(shop)
+    insert(db, 0)
+    shop.wait()
+    server.kill()
+    for start in range(1, 4000, 1000):
+        insert(db, *range(start, start + 1000))
+        db.execute("SELECT pg_logical_emit_message(false, 'padding', repeat('x', 10000000))")
+    # More than work_mem, so that the answer needs a temporary file.
+    db.execute("UPDATE t SET v = repeat('x', 8000000) WHERE id = 1", "DELETE FROM t WHERE id = 2")
+
+    server.start()
+    logged(shop, how)
+    insert(db, 4001)
+    shop.wait()
+
+    inserts = [("i", id_) for id_ in range(4001)]
+    assert operations(shop) == [*inserts, ("u", 1), ("d", 2), ("i", 4001)]

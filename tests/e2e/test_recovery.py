@@ -55,6 +55,7 @@ def test_recovery_takes_todays_code_and_reuses_finished_steps(lab, tdk, failed):
     assert (numbers(lab, "numbers"), numbers(lab, "final")) == ([1], [10])
 
 
+@pytest.mark.both_modes
 @pytest.mark.server(**OFTEN_CHECKPOINTED)
 def test_a_failed_plan_can_be_recovered_after_other_plans_and_a_restart(lab, tdk, server, failed):
     lab.register('@transformer([], ["other"])\ndef unrelated(): return one(0)')

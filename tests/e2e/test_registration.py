@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.common import COUNT
-from harness import Server, Tdk
+from harness import Tdk
 
 SOURCE = 'PostgresCdcStreamSrc(["t"], "feed", "full")'
 
@@ -65,12 +65,11 @@ MISTAKES = {
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def lab(module_server):
     """One server for all these cases, which is itself the test that they leave it unharmed."""
-    with Server(tmp_path_factory.mktemp("registration")) as server:
-        lab = Tdk(server).collection("lab")
-        lab.register(COUNT)
-        yield lab
+    lab = Tdk(module_server).collection("lab")
+    lab.register(COUNT)
+    return lab
 
 
 @pytest.mark.parametrize(("source", "words"), MISTAKES.values(), ids=MISTAKES)

@@ -95,6 +95,7 @@ def test_a_long_log_keeps_its_start_and_its_end(lab, tdk):
     assert "line 15000 " not in log
 
 
+@pytest.mark.both_modes
 def test_logs_are_live_and_hold_both_streams_and_any_bytes(lab, tdk):
     lab.register("""
         @transformer([], ["out"])

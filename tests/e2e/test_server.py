@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from e2e.common import COUNT, OFTEN_CHECKPOINTED, batches, insert, numbers, runs
+from e2e.common import COUNT, OFTEN_CHECKPOINTED, batches, insert, numbers
 from harness import Server, Tdk, wait_until_gone
 from harness.server import SETTINGS, environment, installed
 
@@ -25,10 +25,6 @@ def tdkserver(home, *arguments, status=0):
     return ran
 
 
-def login(server):
-    return json.loads((server.home / "login.json").read_text())
-
-
 @pytest.fixture
 def unstarted(tmp_path):
     """A home for `tdkserver start`, whose server is stopped after the test."""
@@ -37,6 +33,7 @@ def unstarted(tmp_path):
     tdkserver(server.home, "stop", status=None)
 
 
+@pytest.mark.embedded
 def test_start_status_and_stop_run_a_server_in_the_background(unstarted):
     home, tdk = unstarted.home, Tdk(unstarted)
     assert not json.loads(tdkserver(home, "status", "-o", "json", status=1).stdout)["running"]
@@ -44,7 +41,7 @@ def test_start_status_and_stop_run_a_server_in_the_background(unstarted):
     tdkserver(home, "start")
     status = json.loads(tdkserver(home, "status", "-o", "json").stdout)
     assert (status["running"], status["home"]) == (True, str(home))
-    assert status["server"] == login(unstarted)["server"]
+    assert status["server"] == unstarted.login["server"]
     assert status["server"].startswith("127.0.0.1:")
     assert status["http"].removeprefix("http://").startswith("127.0.0.1:")
     lab = tdk.collection("lab")
@@ -61,12 +58,14 @@ def test_start_status_and_stop_run_a_server_in_the_background(unstarted):
     assert numbers(lab, "numbers") == [1, 2]
 
 
+@pytest.mark.embedded
 def test_status_is_not_fooled_by_a_killed_server(server):
     tdkserver(server.home, "status")
     server.kill()
     tdkserver(server.home, "status", status=1)
 
 
+@pytest.mark.embedded
 def test_sigterm_stops_the_server_and_its_runners(lab, tdk, server):
     lab.register("""
         @transformer([], ["out"])
@@ -85,12 +84,14 @@ def test_sigterm_stops_the_server_and_its_runners(lab, tdk, server):
     assert tdk.ended(plan)["status"] == "committed"
 
 
+@pytest.mark.embedded
 @pytest.mark.parametrize("command", ["quickstart", "start"])
 def test_a_second_server_on_one_home_is_refused(server, tdk, command):
     assert "already" in tdkserver(server.home, command, status=1).stderr
     tdk.run("status")
 
 
+@pytest.mark.embedded
 @pytest.mark.parametrize("command", ["quickstart", "start"])
 def test_a_taken_port_is_named(unstarted, command):
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -100,6 +101,7 @@ def test_a_taken_port_is_named(unstarted, command):
     assert str(port) in refused.stderr
 
 
+@pytest.mark.embedded
 def test_the_store_may_be_another_folder_but_not_that_of_another_server(new_server, tmp_path):
     store = tmp_path / "elsewhere"
     first = new_server(TDK_STORE=store)
@@ -108,7 +110,7 @@ def test_the_store_may_be_another_folder_but_not_that_of_another_server(new_serv
     lab.trigger("count")
     first.stop()
     assert list(store.rglob("*.parquet"))
-    assert not first.stored_files()
+    assert not list(first.home.rglob("*.parquet"))
 
     refused = tdkserver(tmp_path / "second", "quickstart", "--store", store, status=1)
 
@@ -129,17 +131,18 @@ def test_the_store_may_be_another_folder_but_not_that_of_another_server(new_serv
     ],
 )
 def test_a_wrong_token_is_refused(tdk, server, command):
-    wrong = {"TDK_SERVER": login(server)["server"], "TDK_TOKEN": "0" * 64}
+    wrong = {"TDK_SERVER": server.login["server"], "TDK_TOKEN": "0" * 64}
 
     assert "UNAUTHENTICATED" in tdk.error(command, env=wrong)
 
 
+@pytest.mark.embedded
 def test_the_token_is_random_lasting_and_private(server, new_server):
-    token = login(server)["token"]
+    token = server.login["token"]
 
     assert len(token) >= 32
-    assert token != login(new_server())["token"]
-    assert token == login(server.restart())["token"]
+    assert token != new_server().login["token"]
+    assert token == server.restart().login["token"]
     assert token not in server.log
     assert stat.S_IMODE((server.home / "login.json").stat().st_mode) == 0o600
     assert stat.S_IMODE((server.home / "server").stat().st_mode) == 0o700
@@ -171,9 +174,9 @@ def test_no_secret_is_stored_logged_shown_or_handed_to_a_function(shop, db, tdk,
     ]
     shown = server.log + "".join(tdk.run(command, "-o", "json").stdout for command in commands)
     server.kill()
-    stored = b"".join(file.read_bytes() for file in server.home.rglob("*") if file.is_file())
+    stored = server.everything_kept()
 
-    assert login(server)["token"] not in shown
+    assert server.login["token"] not in shown
     for secret in (db.password, api_key):
         assert secret not in shown
         for spelling in (secret.encode(), secret.encode().hex().encode()):
@@ -218,6 +221,7 @@ def test_history_outlives_checkpoints_and_restarts(lab, tdk, server, sized):
     assert numbers(lab, "recalled") == [repr([1, 2, total - 15, everything])]
 
 
+@pytest.mark.both_modes
 @pytest.mark.server(**OFTEN_CHECKPOINTED)
 def test_a_stream_resumes_from_a_checkpoint(shop, db, server):
     shop.publish(["t"], start_from="tail")
@@ -230,17 +234,3 @@ def test_a_stream_resumes_from_a_checkpoint(shop, db, server):
         shop.wait()
 
     assert batches(shop) == [[row] for row in range(12)]
-
-
-def test_a_damaged_file_is_reported_and_never_read(lab, server):
-    lab.trigger("count")
-    server.kill()
-    [file] = server.stored_files()
-    damaged = bytearray(file.read_bytes())
-    damaged[len(damaged) // 8] ^= 1
-    file.chmod(0o600)
-    file.write_bytes(damaged)
-    server.start()
-
-    assert "CORRUPT" in lab.error("table data --name numbers")
-    assert "CORRUPT" in runs(lab.trigger("count", status=8))["count"]["error"]

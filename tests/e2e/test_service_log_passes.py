@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from e2e.common import NO_RETRIES
+from e2e.common import NO_RETRIES, logged
 from e2e.service_log_helpers import catalog, committed, failure, finished, register, scan, sql
 from harness import until
 from harness.proxy import Proxy
@@ -91,7 +91,7 @@ def test_a_scan_goes_on_from_the_next_replica_whatever_its_collation(tdk, db, my
         proxy.cut()
         until(lambda: "second" in lab.read("seen")["replica"], "rows of the second replica")
         assert lab.stream("seen")["failures"] == 0
-        assert "scanning r through first" in lab.run("stream logs --name seen").stdout
+        logged(lab, "scanning r through first", "seen")
         register(lab, scan("seen", [replicas], **QUICKLY))
         until(lambda: committed(lab, "seen", 2), "the next pass")
         assert committed(lab, "seen") == ids

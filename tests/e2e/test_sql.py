@@ -53,6 +53,7 @@ def balanced(n):
     return [{"debit": -n, "credit": n}]
 
 
+@pytest.mark.both_modes
 def test_a_query_sees_whole_plans_now_and_in_the_past(tdk, left):
     first, second = left.trigger("move"), left.trigger("move")
     gate = tdk.gate("credit")
@@ -171,17 +172,17 @@ def test_bad_sql_says_what_is_wrong_and_keeps_the_file(tdk, store):
     ]:
         error = tdk.error("sql", query, "--file", kept)
         assert all(word in error for word in words), error
-        assert str(tdk.server.home) not in error
+        assert str(tdk.server.worker.home) not in error
     assert kept.read_text() == "as it was"
     assert tdk.json("sql", "SELECT count(*) AS n FROM store.orders") == [{"n": 300}]
 
 
 def busy_runner(server):
-    """The process id of a child of the server that has worked for two seconds."""
+    """The process id of a child of the worker that has worked for two seconds."""
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
             _, parent, *fields = stat.read_text().rpartition(")")[2].split()
-            if int(parent) == server.pid and int(fields[9]) > 200:
+            if int(parent) == server.worker.pid and int(fields[9]) > 200:
                 return int(stat.parent.name)
     return None
 

@@ -143,12 +143,9 @@ def test_subscribers_of_one_collection_share_a_transaction(tdk, lab, target):
     assert target.held("tabletide_deliveries", "delivery") == [(1,), (1,)]
 
 
+@pytest.mark.full
 @pytest.mark.server(TDK_FAILPOINTS="after-prepare=pause", TDK_SLOTS=8)
-def test_waits_end_and_name_their_blocker_but_a_prepared_delivery_lasts(
-    server, tdk, db, mydb, sized
-):
-    if not sized(False, True):
-        pytest.skip("waits half a minute, so it runs under --full")
+def test_waits_end_and_name_their_blocker_but_a_prepared_delivery_lasts(server, tdk, db, mydb):
     targets = [Target("postgres", db), Target("mysql", mydb)]
     blocked, others = {}, []
     with ExitStack() as stack:

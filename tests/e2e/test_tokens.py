@@ -95,7 +95,7 @@ def test_tokens_and_revocations_outlast_a_restart_but_no_token_is_stored(server,
     tdk.run("status", env=successor)
     assert "UNAUTHENTICATED" in tdk.error("status", env=revoked)
     server.stop()
-    stored = b"".join(path.read_bytes() for path in server.folder.rglob("*") if path.is_file())
+    stored = server.everything_kept() + server.log.encode()
     assert b"revoked" in stored
     for env in (kept, revoked, successor):
         assert env["TDK_TOKEN"][-24:].encode() not in stored

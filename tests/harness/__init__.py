@@ -13,6 +13,7 @@ The tests, the benchmarks and the demo all stand on it. With the fixtures of `co
 
 from harness.changes import OP, replay
 from harness.client import Collection, Tdk, connection_file
+from harness.cluster import Cluster
 from harness.functions import wait_until_gone
 from harness.postgres import Database, Postgres
 from harness.server import Server
@@ -20,6 +21,7 @@ from harness.waiting import until
 
 __all__ = [
     "OP",
+    "Cluster",
     "Collection",
     "Database",
     "Postgres",

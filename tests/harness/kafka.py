@@ -17,10 +17,7 @@ import importlib.util
 import json
 import os
 import secrets
-import shutil
 import socket
-import subprocess
-import tempfile
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +29,7 @@ from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 from harness.client import PROMPTLY
 from harness.programs import free_port
 from harness.registry import any_registry
+from harness.throwaway import Throwaway
 from harness.waiting import PATIENCE_SECS, until
 
 CONNECTION_TYPE = "kafka:KafkaStreamSrcConn"
@@ -158,35 +156,16 @@ class Cluster:
         vars(self).pop("producer", None)
 
 
-class Kafka(Cluster):
+class Kafka(Cluster, Throwaway):
     """The stand-in broker. It runs inside a `with` block and is erased after it.
 
-    `port` lets one broker take the place of another.
+    `port` lets one broker take the place of another. It saves its topics on `stop`, and may lose
+    what is sent to it meanwhile.
     """
 
     def __init__(self, port=None):
         self.port = port or free_port()
-        self._process = None
         super().__init__(f"127.0.0.1:{self.port}")
-
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="tabletide-kafka-"))
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.forget_clients()
-        self._process.kill()
-        self._process.wait()
-        shutil.rmtree(self.folder)
-
-    @property
-    def log(self):
-        return (self.folder / "log").read_text(errors="replace")
 
     def start(self):
         # The binary itself: ending the package's Python wrapper would leave it running.
@@ -194,25 +173,14 @@ class Kafka(Cluster):
         if not os.access(program, os.X_OK):
             program.chmod(0o755)
         command = [program, "start", "--only", "kafka", "--host", "127.0.0.1"]
-        command += ["--kafka-port", str(self.port), "--data-dir", self.folder / "data"]
-        with (self.folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder
-            )
-        until(self._is_ready, "the broker to start")
+        command += ["--kafka-port", str(self.port), "--data-dir", self.data]
+        self._launch(command)
 
-    def stop(self):
-        """It saves its topics as it ends. It may lose what is sent to it meanwhile."""
+    def _end(self, how):
         self.forget_clients()
-        self._process.terminate()
-        self._process.wait(PATIENCE_SECS)
-
-    def restart(self):
-        self.stop()
-        self.start()
+        super()._end(how)
 
     def _is_ready(self):
-        assert self._process.poll() is None, f"the broker did not start:\n{self.log}"
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 

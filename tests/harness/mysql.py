@@ -5,7 +5,6 @@ import itertools
 import os
 import secrets
 import shutil
-import signal
 import subprocess
 import tempfile
 from contextlib import ExitStack, suppress
@@ -16,6 +15,7 @@ import pymysql
 import pytest
 
 from harness.programs import free_port, server_program
+from harness.throwaway import Throwaway
 from harness.waiting import until
 
 VERSIONS = ["8.4", "8.0"]
@@ -76,7 +76,7 @@ def _pristine(version):
     return folder / "data"
 
 
-class MySql:
+class MySql(Throwaway):
     """A server that runs inside a `with` block and is erased after it.
 
     `settings` add to mysqld's options; `None` gives a bare flag. `port` lets one server take the
@@ -88,38 +88,16 @@ class MySql:
         self.version = version
         self.port = port or free_port()
         self.password = secrets.token_hex(12)
-        self._process = None
         self._database_numbers = itertools.count(1)
 
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="tabletide-my-"))
-        self.data = self.folder / "data"
-        self.socket = self.folder / "socket"
-        try:
-            shutil.copytree(_pristine(self.version), self.data)
-            self.start()
-            self.admin.execute(
-                "SET sql_log_bin = 0",
-                f"CREATE USER {USER} IDENTIFIED BY '{self.password}'",
-                f"GRANT ALL ON *.* TO {USER}",
-            )
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.crash()
-        shutil.rmtree(self.folder)
+    @property
+    def socket(self):
+        return self.folder / "socket"
 
     @property
     def admin(self):
         """The database `mysql`, for statements about the whole server."""
         return MySqlDatabase(self, "mysql")
-
-    @property
-    def log(self):
-        return (self.folder / "log").read_text(errors="replace")
 
     def create_database(self, options=""):
         """A new, empty database. `options` end the `CREATE DATABASE` statement."""
@@ -130,37 +108,21 @@ class MySql:
     def start(self):
         """Start with today's `settings`, and wait until connections are accepted."""
         settings = self.settings | {"port": self.port, "socket": self.socket}
-        with (self.folder / "log").open("ab") as log:
-            command = _command(self.version, self.data, settings.items())
-            self._process = subprocess.Popen(command, stdout=log, stderr=log, cwd="/")
-        until(self._is_ready, "MySQL to start")
+        self._launch(_command(self.version, self.data, settings.items()))
 
-    def stop(self):
-        """Shut down in good order."""
-        self._end(signal.SIGTERM)
-
-    def crash(self):
-        """Stop at once, so that the next start runs crash recovery."""
-        self._end(signal.SIGKILL)
-
-    def restart(self):
-        self.stop()
+    def _first_start(self):
+        shutil.copytree(_pristine(self.version), self.data)
         self.start()
-
-    def send_signal(self, how):
-        self._process.send_signal(how)
+        self.admin.execute(
+            "SET sql_log_bin = 0",
+            f"CREATE USER {USER} IDENTIFIED BY '{self.password}'",
+            f"GRANT ALL ON *.* TO {USER}",
+        )
 
     def _is_ready(self):
-        if self._process.poll() is not None:
-            raise RuntimeError(f"MySQL did not start:\n{self.log}")
         with suppress(pymysql.OperationalError):
             return self.socket.exists() and self.admin.value("SELECT 1")
         return False
-
-    def _end(self, how):
-        if self._process is not None:
-            self._process.send_signal(how)
-            until(lambda: self._process.poll() is not None, "MySQL to stop")
 
 
 class MySqlDatabase:

@@ -7,7 +7,6 @@ import secrets
 import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +14,7 @@ import psycopg
 from psycopg import sql
 
 from harness.programs import free_port, server_program
+from harness.throwaway import Throwaway
 from harness.waiting import until
 
 SUPERUSER = "postgres"
@@ -55,7 +55,7 @@ def _hand_over(path):
         os.chown(path, owner["user"], owner["group"])
 
 
-class Postgres:
+class Postgres(Throwaway):
     """A cluster that runs inside a `with` block and is erased after it.
 
     `settings` add to those of `postgresql.conf`, and `hba` holds the lines of `pg_hba.conf` for
@@ -65,6 +65,10 @@ class Postgres:
     server of `scripts/setup-servers`. With `standby_of`, it is a copy of that cluster, slots
     included, and follows it until `promote`.
     """
+
+    # What `pg_ctl stop` sends with `-m fast`, and with `-m immediate`.
+    STOP = signal.SIGINT
+    CRASH = signal.SIGQUIT
 
     def __init__(
         self,
@@ -86,39 +90,16 @@ class Postgres:
             "pg_hba.conf": f"local all all trust\nlocal replication all trust\n{hba}\n"
         } | (files or {})
         self._tls = tls
-        self._process = None
         self._database_numbers = itertools.count(1)
 
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="tabletide-pg-"))
-        self.data = self.folder / "data"
-        self.certificate = self.data / "server.crt"
-        try:
-            if self._primary:
-                self._copy_primary()
-                self.start()
-            else:
-                self._initialize()
-                self.start()
-                login = sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(self.password)
-                self.admin.execute(login)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.crash()
-        shutil.rmtree(self.folder)
+    @property
+    def certificate(self):
+        return self.data / "server.crt"
 
     @property
     def admin(self):
         """The database `postgres`, for statements about the whole cluster."""
         return Database(self, "postgres")
-
-    @property
-    def log(self):
-        return (self.folder / "log").read_text(errors="replace")
 
     def create_database(self, options=""):
         """A new, empty database. `options` end the `CREATE DATABASE` statement."""
@@ -130,22 +111,7 @@ class Postgres:
         """Start with today's `settings`, and wait until connections are accepted."""
         settings = self.settings | {"port": self.port, "unix_socket_directories": self.folder}
         flags = [f"--{name}={value}" for name, value in settings.items()]
-        with (self.folder / "log").open("ab") as log:
-            command = [self._program("postgres"), "-D", self.data, *flags]
-            self._process = subprocess.Popen(command, stdout=log, stderr=log, cwd="/", **_owner())
-        until(self._is_ready, "Postgres to start")
-
-    def stop(self):
-        """What `pg_ctl stop -m fast` does."""
-        self._end(signal.SIGINT)
-
-    def crash(self):
-        """Stop without a checkpoint, so that the next start runs crash recovery."""
-        self._end(signal.SIGQUIT)
-
-    def restart(self):
-        self.stop()
-        self.start()
+        self._launch([self._program("postgres"), "-D", self.data, *flags], **_owner())
 
     def promote(self):
         """Replay all that the primary has written, and then go on alone on a new timeline."""
@@ -157,8 +123,17 @@ class Postgres:
     def _program(self, name):
         return server_program(f"postgres-{self._version}", name) if self._version else program(name)
 
-    def _copy_primary(self):
+    def _first_start(self):
         _hand_over(self.folder)
+        if self._primary:
+            self._copy_primary()
+            self.start()
+        else:
+            self._initialize()
+            self.start()
+            self.admin.execute(sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(self.password))
+
+    def _copy_primary(self):
         self._primary.stop()
         self._run_as_owner("cp", "-a", self._primary.data, self.data)
         self._primary.start()
@@ -167,7 +142,6 @@ class Postgres:
         self.settings["primary_conninfo"] = address
 
     def _initialize(self):
-        _hand_over(self.folder)
         initdb = ["-D", self.data, "-U", SUPERUSER, "-E", "UTF8", "--locale=C", "--no-sync"]
         self._run_as_owner(self._program("initdb"), *initdb)
         for name, text in self._files.items():
@@ -190,18 +164,11 @@ class Postgres:
             raise RuntimeError(f"{command[0]} failed:\n{ran.stderr}")
 
     def _is_ready(self):
-        if self._process.poll() is not None:
-            raise RuntimeError(f"Postgres did not start:\n{self.log}")
         try:
             lines = (self.data / "postmaster.pid").read_text().split()
         except FileNotFoundError:
             return False
         return lines[:1] == [str(self._process.pid)] and lines[-1] == "ready"
-
-    def _end(self, how):
-        if self._process is not None:
-            self._process.send_signal(how)
-            until(lambda: self._process.poll() is not None, "Postgres to stop")
 
 
 class Database:

@@ -8,11 +8,18 @@ from contextlib import suppress
 class Trap:
     """Waits for a client to send `pattern`, and springs once."""
 
-    def __init__(self, pattern, *, passes_request):
+    def __init__(self, pattern, *, passes_request, reply=b""):
         self.pattern = pattern
         self.passes_request = passes_request
+        self.reply = reply
         self.sprung = threading.Event()
         self._released = threading.Event()
+
+    def spring(self, client):
+        self.sprung.set()
+        with suppress(OSError):
+            client.sendall(self.reply)
+        _close(client)
 
     def release(self):
         """Let a held request reach the server."""
@@ -29,6 +36,7 @@ class Proxy:
         self._target = target
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
         # While set, new connections are closed at once.
         self.refusing = False
         self._lock = threading.Lock()
@@ -60,6 +68,10 @@ class Proxy:
         """
         return self._set(Trap(pattern, passes_request=False))
 
+    def answer(self, pattern, reply, *, passes_request):
+        """The next request that holds `pattern` gets `reply`, whatever the server says."""
+        return self._set(Trap(pattern, passes_request=passes_request, reply=reply))
+
     def _set(self, trap):
         with self._lock:
             self._traps.append(trap)
@@ -86,35 +98,35 @@ class Proxy:
                     each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 with self._lock:
                     self._sockets |= {client, server}
-                muted = threading.Event()
+                muted = []
                 replies = _spawn(_pass_replies, server, client, muted)
                 try:
-                    if trap := self._pass_requests(client, server, muted):
-                        replies.join()
-                        trap.sprung.set()
+                    self._pass_requests(client, server, muted)
                 finally:
+                    if muted and not muted[0].reply:
+                        replies.join()
                     _close(client, server)
 
     def _pass_requests(self, client, server, muted):
-        """Until the client leaves or a trap springs, which is returned."""
+        """Until the client leaves. A trap that is set off goes into `muted`."""
         while request := client.recv(1 << 16):
             trap = self._take_trap(request)
             if trap:
-                muted.set()
+                muted.append(trap)
                 if not trap.passes_request:
-                    _close(client)
-                    trap.sprung.set()
+                    trap.spring(client)
+                    if trap.reply:
+                        return
                     trap._released.wait()
             server.sendall(request)
-            if trap:
-                return trap
-        return None
 
 
 def _pass_replies(server, client, muted):
     with suppress(OSError):
-        while (reply := server.recv(1 << 16)) and not muted.is_set():
+        while (reply := server.recv(1 << 16)) and not muted:
             client.sendall(reply)
+        for trap in muted:
+            trap.spring(client)
     _close(client)
 
 

@@ -4,21 +4,17 @@ import itertools
 import json
 import os
 import secrets
-import shutil
-import subprocess
-import tempfile
 from http.client import HTTPConnection, HTTPException
-from pathlib import Path
 
 import pytest
 
 from harness.programs import free_port, server_program
-from harness.waiting import until
+from harness.throwaway import Throwaway
 
 REGION = "us-east-1"
 
 
-class S3:
+class S3(Throwaway):
     """A server that runs inside a `with` block and is erased after it.
 
     `keys` are its administrator's, as a connection's `credentials`.
@@ -29,25 +25,7 @@ class S3:
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.keys = {"access_key_id": "test", "secret_access_key": f"s{secrets.token_hex(12)}"}
         self.client = self._client("s3")
-        self._process = None
         self._bucket_numbers = itertools.count(1)
-
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="tabletide-s3-"))
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-        shutil.rmtree(self.folder)
-
-    @property
-    def log(self):
-        return (self.folder / "log").read_text(errors="replace")
 
     @property
     def environment(self):
@@ -60,7 +38,7 @@ class S3:
         }
 
     def start(self):
-        command = [server_program("minio", "minio"), "server", self.folder / "data", "--quiet"]
+        command = [server_program("minio", "minio"), "server", self.data, "--quiet"]
         command += ["--address", f"127.0.0.1:{self.port}", "--certs-dir", self.folder / "certs"]
         env = {
             "PATH": os.environ["PATH"],
@@ -71,14 +49,10 @@ class S3:
             "MINIO_ROOT_USER": self.keys["access_key_id"],
             "MINIO_ROOT_PASSWORD": self.keys["secret_access_key"],
         }
-        with (self.folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(command, env=env, stdout=log, stderr=log)
-        until(self._is_ready, "MinIO to start")
+        self._launch(command, env=env)
 
     def kill(self):
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
+        self.crash()
 
     def create_bucket(self):
         bucket = Bucket(self, f"bucket{next(self._bucket_numbers)}")
@@ -114,8 +88,6 @@ class S3:
         )
 
     def _is_ready(self):
-        if self._process.poll() is not None:
-            raise RuntimeError(f"MinIO did not start:\n{self.log}")
         connection = HTTPConnection("127.0.0.1", self.port, timeout=5)
         try:
             connection.request("GET", "/minio/health/cluster")
@@ -151,8 +123,13 @@ class Bucket:
 
     def objects(self):
         """Every key."""
-        pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self.name)
-        return [each["Key"] for page in pages for each in page.get("Contents", [])]
+        return list(self.listing())
+
+    def listing(self, prefix=""):
+        """The `Size`, `ETag` and `LastModified` of each key that starts with `prefix`."""
+        lister = self._client.get_paginator("list_objects_v2")
+        pages = lister.paginate(Bucket=self.name, Prefix=prefix)
+        return {each["Key"]: each for page in pages for each in page.get("Contents", [])}
 
     def unfinished_uploads(self, key):
         """The ids of the multipart uploads of one key. MinIO lists none by a mere prefix."""

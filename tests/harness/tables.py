@@ -1,7 +1,5 @@
 """Declaring incremental outputs, and reading tables over Arrow Flight."""
 
-import json
-
 import polars as pl
 from pyarrow import flight
 
@@ -12,14 +10,14 @@ class Code(str):
     __repr__ = str.__str__
 
 
-def do_get(server, ticket):
-    """A Flight reader of `collection/table[@version]`."""
-    login = json.loads((server.home / "login.json").read_text())
-    client = flight.connect("grpc://" + login["server"].rpartition("/")[2])
+def do_get(server, ticket, address=None):
+    """A Flight reader of `collection/table[@version]`. `address` picks one of several nodes."""
+    login = server.login
+    client = flight.connect("grpc://" + (address or login["server"]).rpartition("/")[2])
     header = (b"authorization", f"Bearer {login['token']}".encode())
     return client.do_get(flight.Ticket(ticket), flight.FlightCallOptions(headers=[header]))
 
 
-def fetch(server, ticket):
+def fetch(server, ticket, address=None):
     """All that `do_get` gives, as a frame."""
-    return pl.from_arrow(do_get(server, ticket).read_all())
+    return pl.from_arrow(do_get(server, ticket, address).read_all())

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import flight
 
-from tabsdatak.client import ApiException, read_table
+from tabsdatak.client import ApiException, read_table, sql
 
 
 class Headers(flight.ServerMiddlewareFactory):
@@ -21,10 +21,16 @@ class Server(flight.FlightServerBase):
 
     def __init__(self):
         self.headers = Headers()
+        self.mishaps = []
         super().__init__("grpc://127.0.0.1:0", middleware={"headers": self.headers})
         self.address = f"127.0.0.1:{self.port}"
 
+    def get_flight_info(self, context, descriptor):
+        return flight.FlightInfo(pa.schema([]), descriptor, [flight.FlightEndpoint("result", [])])
+
     def do_get(self, context, ticket):
+        if self.mishaps:
+            raise self.mishaps.pop()
         if ticket.ticket == b"c/old":
             raise flight.FlightServerError("VERSION_EXPIRED: it is gone\nFix: Read version 7.")
         return flight.RecordBatchStream(pa.table({"shown": [self.headers.authorization]}))
@@ -79,6 +85,21 @@ def test_an_error_is_in_the_words_of_the_server(server):
 def test_a_server_that_has_gone_is_unavailable(server):
     server.shutdown()
     assert str(failure()).startswith(f"UNAVAILABLE: cannot reach the server at {server.address}")
+
+
+def test_a_server_that_has_gone_is_passed_over(server, login):
+    with Server() as gone:
+        servers = f"{gone.address}, {server.address}"
+    login.write_text(json.dumps({"server": servers, "token": "saved"}))
+    assert shown() == shown(server=server.address) == "Bearer saved"
+
+
+def test_a_read_is_repeated_after_a_failover(server):
+    server.mishaps = [flight.FlightUnavailableError("UNAVAILABLE: the leader has changed")] * 2
+    assert shown() == "Bearer saved"
+    server.mishaps = [flight.FlightServerError("NOT_FOUND: the query's result is no longer kept")]
+    assert sql("SELECT 1").item() == "Bearer saved"
+    assert not server.mishaps
 
 
 def test_bad_settings_are_refused_without_being_shown(server):

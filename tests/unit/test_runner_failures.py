@@ -137,4 +137,4 @@ def test_frames_that_differ_are_told_how_to_concatenate(runner, function):
 
 
 def test_the_way_out_uploads_the_corrected_code(runner):
-    assert "`tdk fn update --name raises --path FILE`" in runner.error("raises")["fix"]
+    assert "Correct raises in" in runner.error("raises")["fix"]

@@ -12,7 +12,9 @@ mod stream;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use tabletide_common::grpc::Trust;
 use tabletide_common::{Code, Result, Secret};
 use tabletide_connector::Connector;
 use tabletide_proto::worker::OpenConnection;
@@ -22,14 +24,17 @@ use tokio::sync::Semaphore;
 use crate::runner::Pool;
 use crate::scratch::Scratch;
 pub use crate::service_log::ServiceLog;
-pub use crate::session::Worker;
+pub use crate::session::{FindLeader, Worker};
 use crate::stream::Budget;
+pub use crate::stream::policy;
 
 pub struct Config {
     pub name: String,
-    /// A URL.
-    pub coordinator: String,
+    pub find_leader: FindLeader,
+    pub trust: Trust,
     pub token: Secret,
+    /// How long a leader may be silent, until one has said.
+    pub failover: Duration,
     /// How many functions run at once.
     pub slots: u32,
     pub store: Store,

@@ -4,12 +4,14 @@ mod client;
 mod commands;
 mod files;
 mod flags;
+mod interrupt;
 mod output;
 mod session;
 mod stop;
 mod transfer;
 mod watch;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -17,7 +19,7 @@ use tabletide_common::{Code, Context};
 
 use crate::commands::Command;
 use crate::session::Session;
-use crate::stop::Outcome;
+use crate::stop::{Exit, Outcome};
 
 /// Register functions with a Tabletide server, run them, and read their tables.
 #[derive(Parser)]
@@ -27,8 +29,10 @@ use crate::stop::Outcome;
     max_term_width = 100,
     after_help = "\
 Examples:
-  tdk collection create --name shop --conn-file shop.yaml
-  tdk fn register --coll shop --path pipeline.py
+  tdk init shop
+  tdk collection create --name shop --conn-file shop/connection.yaml
+  tdk fn register --coll shop --path shop/pipeline.py
+  tdk fn trigger --coll shop --name load_orders
   tdk table data --coll shop --name orders
 
 Exit codes: 0 success, 1 error, 2 usage, 7 the wait timed out, 8 the plan failed."
@@ -41,14 +45,29 @@ struct Cli {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let cli = Cli::try_parse().unwrap_or_else(|refusal| {
+        // It quotes the command line, which a script may have filled with data.
+        let text = refusal.to_string();
+        let is_plain = |word: OsString| {
+            let word = word.to_string_lossy();
+            output::printable(&word) == word
+        };
+        if !refusal.use_stderr() || std::env::args_os().all(is_plain) {
+            refusal.exit();
+        }
+        output::note(text);
+        std::process::exit(Exit::Usage as i32);
+    });
+    match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(stop) => stop.report(),
     }
 }
 
 fn run(Cli { command, session }: Cli) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    // The second thread answers pings and Ctrl-C while this one is blocked, as on a full pipe.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let runtime = runtime.context(Code::Internal, "cannot start")?;
     let outcome = runtime.block_on(command.run(&session));
     // A name lookup that hangs must not hold up the exit.

@@ -1,17 +1,15 @@
 //! Waits for a plan that a command has just started, and says how it ended.
 
-use std::io::{self, IsTerminal, Write};
-
 use clap::Args;
 use tabletide_common::{Code, Result};
 use tabletide_proto::api::{GetPlanRequest, Plan, PlanStatus, RunStatus, WatchPlanRequest};
 
 use crate::client::{Client, Plans, present};
 use crate::flags::Patience;
-use crate::output::{Output, View, failure_text, label, warn};
+use crate::interrupt;
+use crate::output::{Output, Progress, View, failure_text, label, warn};
 use crate::stop::{Exit, Outcome};
 
-const CLEAR_LINE: &str = "\r\x1b[K";
 const RUN_COLUMNS: &[&str] = &["function", "status", "reads", "writes"];
 
 #[derive(Args)]
@@ -28,9 +26,9 @@ impl Waiting {
         if self.detach {
             return Ok(show_plan(out, &get_plan(client, id).await?)?);
         }
+        interrupt::would_say(goes_on(id));
         let mut latest = None;
         let waited = self.patience.bound(watch(client, id, &mut latest)).await;
-        draw_progress("");
         let gave_up_after = match waited {
             Ok(watched) => {
                 watched.map(|()| None).map_err(|error| error.about(format!("plan {id}")))?
@@ -48,10 +46,7 @@ impl Waiting {
                 let status = label(plan.status().as_str_name());
                 let error = Code::Timeout
                     .because(format!("plan {id} is still {status} after {limit}"))
-                    .fix(format!(
-                        "It goes on. Follow it with `tdk plan logs --plan {id} --follow`, \
-                         or stop it with `tdk plan cancel --plan {id}`."
-                    ));
+                    .fix(goes_on(id));
                 Err(Exit::TimedOut.with(error))
             }
             _ => Err(Exit::PlanFailed.with(format!(
@@ -61,6 +56,13 @@ impl Waiting {
             ))),
         }
     }
+}
+
+fn goes_on(id: &str) -> String {
+    format!(
+        "Plan {id} goes on. Follow it with `tdk plan logs --plan {id} --follow`, \
+         or stop it with `tdk plan cancel --plan {id}`."
+    )
 }
 
 pub(crate) async fn get_plan(client: &Client, id: &str) -> Result<Plan> {
@@ -97,6 +99,7 @@ pub(crate) fn why_it_failed(plan: &Plan) -> String {
 
 /// Keeps `latest` current until the plan has ended.
 async fn watch(client: &Client, id: &str, latest: &mut Option<Plan>) -> Result<()> {
+    let progress = Progress::start();
     let attempt = async || {
         let request = WatchPlanRequest { plan: id.into() };
         let mut updates = client.call_once(Plans::watch_plan, request).await?;
@@ -107,29 +110,24 @@ async fn watch(client: &Client, id: &str, latest: &mut Option<Plan>) -> Result<(
                 return Ok(());
             }
             if let Some(error) = plan.error.as_ref().filter(|error| shown.as_ref() != Some(error)) {
-                draw_progress("");
                 warn(format!(
                     "plan {id} has committed, and goes on trying to deliver. {}",
                     failure_text(error)
                 ));
             }
-            draw_progress(&progress(plan));
+            progress.say(how_far(plan));
         }
         Err(Code::Unavailable.because("the server stopped reporting"))
     };
     client.retrying(attempt).await
 }
 
-fn progress(plan: &Plan) -> String {
+fn how_far(plan: &Plan) -> String {
     let open = [RunStatus::Waiting, RunStatus::Running];
     let done = plan.runs.iter().filter(|run| !open.contains(&run.status())).count();
+    let running = plan.runs.iter().filter(|run| run.status() == RunStatus::Running);
+    let now: String = running.map(|run| format!(", {}", run.function)).collect();
+    let now = now.replacen(',', "; now", 1);
     let status = label(plan.status().as_str_name());
-    format!("Plan {} is {status}: {done} of {} runs done", plan.id.escape_debug(), plan.runs.len())
-}
-
-fn draw_progress(line: &str) {
-    if io::stderr().is_terminal() {
-        // Progress that cannot be shown is no reason to stop waiting.
-        let _ = write!(io::stderr(), "{CLEAR_LINE}{line}");
-    }
+    format!("Plan {} is {status}: {done} of {} runs done{now}", plan.id, plan.runs.len())
 }

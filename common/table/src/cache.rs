@@ -43,6 +43,32 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         }
     }
 
+    pub(crate) fn forget(&self, key: &K) {
+        let mut held = self.held();
+        held.bytes -= held.values.pop(key).map_or(0, |(_, freed)| freed);
+    }
+
+    /// Looks at every key.
+    pub(crate) fn forget_where(&self, is_dead: impl Fn(&K) -> bool)
+    where
+        K: Clone,
+    {
+        let dead: Vec<_> = self
+            .held()
+            .values
+            .iter()
+            .map(|(key, _)| key)
+            .filter(|key| is_dead(key))
+            .cloned()
+            .collect();
+        dead.iter().for_each(|key| self.forget(key));
+    }
+
+    #[cfg(test)]
+    pub(crate) fn len(&self) -> usize {
+        self.held().values.len()
+    }
+
     fn held(&self) -> MutexGuard<'_, Held<K, V>> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }

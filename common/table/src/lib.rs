@@ -27,7 +27,7 @@ pub use scan::{scan, scan_slowly};
 pub use schema::decode as arrow_schema;
 pub use set::{columns, concat, schema_base64};
 pub use sorted::Sorted;
-pub use store::Store;
+pub use store::{LocalFile, Store};
 
 use tabletide_common::{Code, Context, Result};
 

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -17,8 +16,8 @@ use parquet::file::reader::ChunkReader;
 use roaring::RoaringBitmap;
 use tabletide_common::{Code, Context, Result};
 
-use crate::schema;
 use crate::store::damaged;
+use crate::{LocalFile, schema};
 
 const BATCH_ROWS: i64 = 32 << 10;
 const BATCH_BYTES: i64 = 2 << 20;
@@ -27,21 +26,21 @@ const SMALL_FILE_BYTES: u64 = 256 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Reader {
-    path: Arc<Path>,
+    local: Arc<LocalFile>,
     whole: Option<Bytes>,
     footer: ArrowReaderMetadata,
 }
 
 impl Reader {
-    pub(crate) fn open(path: PathBuf, bytes: u64) -> Result<Self> {
-        let whole = (bytes <= SMALL_FILE_BYTES).then(|| fs::read(&path).map(Bytes::from));
-        let whole = whole.transpose().context(Code::Storage, cannot_read(&path))?;
+    pub(crate) fn open(local: LocalFile, bytes: u64) -> Result<Self> {
+        let whole = (bytes <= SMALL_FILE_BYTES).then(|| fs::read(local.path()).map(Bytes::from));
+        let whole = whole.transpose().context(Code::Storage, cannot_read(&local))?;
         let footer = match &whole {
             Some(whole) => ArrowReaderMetadata::load(whole, Default::default()),
-            None => ArrowReaderMetadata::load(&open(&path)?, Default::default()),
+            None => ArrowReaderMetadata::load(&open(&local)?, Default::default()),
         };
-        let footer = footer.map_err(|error| damaged(&path, error))?;
-        Ok(Self { path: path.into(), whole, footer })
+        let footer = footer.map_err(|error| damaged(&local.name, error))?;
+        Ok(Self { local: Arc::new(local), whole, footer })
     }
 
     pub(crate) fn footer(&self) -> &ArrowReaderMetadata {
@@ -111,16 +110,16 @@ pub(crate) struct Group {
 
 impl Group {
     fn decode(&mut self) -> Result<Option<RecordBatch>> {
-        let path = &self.file.path;
+        let local = &self.file.local;
         let decoder = match (self.decoder.take(), &self.file.whole) {
             (Some(decoder), _) => decoder,
             (None, Some(whole)) => self.start(whole.clone())?,
-            (None, None) => self.start(open(path)?)?,
+            (None, None) => self.start(open(local)?)?,
         };
         let rows = self.decoder.insert(decoder).next().transpose();
-        let rows = rows.map_err(|error| damaged(path, error))?;
+        let rows = rows.map_err(|error| damaged(&local.name, error))?;
         let conformed = rows.map(|rows| schema::conform(rows, &self.schema)).transpose();
-        conformed.context(Code::Schema, cannot_read(path))
+        conformed.context(Code::Schema, cannot_read(local))
     }
 
     fn start(&self, source: impl ChunkReader + 'static) -> Result<ParquetRecordBatchReader> {
@@ -134,7 +133,7 @@ impl Group {
         if !self.wanted.contains_range(self.rows.clone()) {
             builder = builder.with_row_selection(self.selection());
         }
-        builder.build().map_err(|error| damaged(&self.file.path, error))
+        builder.build().map_err(|error| damaged(&self.file.local.name, error))
     }
 
     fn selection(&self) -> RowSelection {
@@ -163,10 +162,10 @@ fn batch_rows(group: &RowGroupMetaData, columns: &ProjectionMask) -> usize {
     (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS) as usize
 }
 
-fn open(path: &Path) -> Result<File> {
-    File::open(path).context(Code::Storage, cannot_read(path))
+fn open(local: &LocalFile) -> Result<File> {
+    File::open(local.path()).context(Code::Storage, cannot_read(local))
 }
 
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
+fn cannot_read(local: &LocalFile) -> String {
+    format!("cannot read {}", local.name)
 }

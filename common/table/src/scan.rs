@@ -76,21 +76,19 @@ fn groups(
         *left -= rows;
         Some((file, rows))
     });
-    let opened = stream::iter(shares.filter(|(_, rows)| *rows > 0)).then(move |(file, rows)| {
-        let (store, schema) = (store.clone(), schema.clone());
-        async move {
-            let path = store.local_path(&file).await?;
-            blocking(move || {
-                let gone = deleted::decode(file.deleted.as_ref())?;
-                let mut wanted = deleted::others(deleted::row_count(&file)?, &gone);
-                if let Some(first_unwanted) = wanted.select(rows as u32) {
-                    wanted.remove_range(first_unwanted..);
-                }
-                let groups = Reader::open(path, file.bytes)?.read_groups(&schema, wanted);
-                Ok(stream::iter(groups.map(Ok)))
-            })
-            .await
-        }
+    let shares: Vec<_> = shares.filter(|(_, rows)| *rows > 0).collect();
+    let local = store.local_files(shares.iter().map(|(file, _)| file.clone()).collect());
+    let opened = local.zip(stream::iter(shares)).then(move |(local, (file, rows))| {
+        let schema = schema.clone();
+        blocking(move || {
+            let gone = deleted::decode(file.deleted.as_ref())?;
+            let mut wanted = deleted::others(deleted::row_count(&file)?, &gone);
+            if let Some(first_unwanted) = wanted.select(rows as u32) {
+                wanted.remove_range(first_unwanted..);
+            }
+            let groups = Reader::open(local?, file.bytes)?.read_groups(&schema, wanted);
+            Ok(stream::iter(groups.map(Ok)))
+        })
     });
     opened.try_flatten()
 }

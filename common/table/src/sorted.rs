@@ -18,6 +18,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, UInt32Type}
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use arrow::row::{OwnedRow, Row, RowConverter, Rows};
+use futures::{StreamExt, stream};
 use roaring::RoaringBitmap;
 use tabletide_common::{Code, Context, Result};
 use tabletide_proto::stored::{DataFile, FileSet};
@@ -25,7 +26,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::reader::Reader;
 use crate::schema::conform;
-use crate::{Store, blocking, deleted};
+use crate::{LocalFile, Store, blocking, deleted};
 
 /// Larger pieces would mean fewer blocks to read for a page, and more memory to sort them.
 const PIECE_BYTES: usize = 16 << 20;
@@ -106,18 +107,21 @@ impl Sorted {
 
     /// Another version of the same table.
     pub async fn moved_to(&self, store: &Store, set: &FileSet) -> Result<Self> {
-        let known: HashMap<_, _> = self.files.iter().map(|(copy, _)| (&copy.of, copy)).collect();
+        let mut copies: HashMap<_, _> =
+            self.files.iter().map(|(copy, _)| (copy.of.clone(), copy.clone())).collect();
+        let live = Vec::from_iter(set.files.iter().filter(|file| file.live_rows() > 0));
+        let added: Vec<_> =
+            live.iter().copied().filter(|file| !copies.contains_key(&file.path)).cloned().collect();
+        let mut fetched = store.local_files(added.clone()).zip(stream::iter(added));
+        while let Some((local, file)) = fetched.next().await {
+            let layout = self.layout.clone();
+            let copy = blocking(move || layout.copy(&file, local?)).await?;
+            copies.insert(copy.of.clone(), Arc::new(copy));
+        }
         let mut files = Vec::new();
-        for file in set.files.iter().filter(|file| file.live_rows() > 0) {
-            let copy = match known.get(&file.path) {
-                Some(&copy) => copy.clone(),
-                None => {
-                    let (layout, file, path) =
-                        (self.layout.clone(), file.clone(), store.local_path(file).await?);
-                    Arc::new(blocking(move || layout.copy(&file, path)).await?)
-                }
-            };
-            files.push((copy, Arc::new(deleted::decode(file.deleted.as_ref())?)));
+        for file in live {
+            let deleted = Arc::new(deleted::decode(file.deleted.as_ref())?);
+            files.push((copies[&file.path].clone(), deleted));
         }
         Ok(Self { layout: self.layout.clone(), files })
     }
@@ -214,11 +218,11 @@ impl Layout {
         Ok(self.converter.convert_columns(&rows.columns()[..self.keys])?)
     }
 
-    fn copy(&self, file: &DataFile, path: PathBuf) -> Result<SortedCopy> {
+    fn copy(&self, file: &DataFile, local: LocalFile) -> Result<SortedCopy> {
         let what = format!("cannot sort {}", file.path);
         let mut scratch = NamedTempFile::new_in(&self.folder).context(Code::Storage, &what)?;
         let all = deleted::others(deleted::row_count(file)?, &RoaringBitmap::new());
-        let mut batches = Reader::open(path, file.bytes)?.read(&self.unpacked, all).peekable();
+        let mut batches = Reader::open(local, file.bytes)?.read(&self.unpacked, all).peekable();
         let (mut blocks, mut piece, mut bytes) = (Vec::new(), Vec::new(), 0);
         while let Some(rows) = batches.next().transpose()? {
             bytes += rows.get_array_memory_size();

@@ -38,6 +38,7 @@ impl Catalog {
             versions,
             segments: Arc::new(checkpoint.segments),
             receipts: checkpoint.receipts.into(),
+            paused: checkpoint.paused,
             triggered,
             agenda: BTreeSet::new(),
         }
@@ -55,6 +56,7 @@ impl Catalog {
             segments: self.segments.to_vec(),
             receipts: self.receipts.iter().cloned().collect(),
             tokens: self.tokens.values().cloned().collect(),
+            paused: self.paused,
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use tabletide_common::ids::{Attempt, Epoch, PlanId, TableId};
 use tabletide_common::{Name, Timestamp};
 use tabletide_proto::stored::{
@@ -11,7 +13,16 @@ use tabletide_proto::worker::BatchReady;
 pub enum Command {
     /// A coordinator takes over. Comes before any other command of its.
     StartTerm,
-    LoseWorker(String),
+    /// Takes back a worker's runs, and all its readers but those that it `keeps`.
+    Relieve {
+        worker: String,
+        keeps: BTreeSet<Epoch>,
+        /// It died or fell silent, which its work may have caused.
+        was_lost: bool,
+    },
+    /// The state is a checkpoint whose log is gone. Every count goes on from this number.
+    Restore(u64),
+    Resume,
     /// The segment is in the store, so memory may let go of what it holds.
     SealHistory(HistorySealed),
 
@@ -66,6 +77,8 @@ pub enum Command {
         stream: Name,
         worker: String,
     },
+    /// So that another worker can take the stream.
+    StopReader(Name),
     StageRows {
         stream: Name,
         epoch: Epoch,

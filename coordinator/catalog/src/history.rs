@@ -1,5 +1,9 @@
 //! Keeps memory bounded: what is old is sealed into segments, which readers search themselves.
+//!
+//! Segments are in turn folded into indexes, and those into higher ones, so the catalog's list of
+//! them grows only with the logarithm of its age.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tabletide_common::Timestamp;
@@ -77,9 +81,36 @@ impl Catalog {
             highest_plan: *ids.iter().max()?,
             all_committed: plans.iter().all(|plan| plan.status() == PlanStatus::Committed),
             spans,
+            level: None,
         };
-        let segment = Segment { plans: plans.into_iter().cloned().collect(), versions };
+        let plans = plans.into_iter().cloned().collect();
+        let segment = Segment { plans, versions, index: Vec::new() };
         Some((segment, HistorySealed { segment: reference, plans: ids }))
+    }
+
+    /// Gathers the newest segments into an index, once there are `width` of one level.
+    /// It is stored and sealed like a segment, and no other may be sealed in between.
+    pub fn prepare_index(&self, path: String, width: usize) -> Option<(Segment, HistorySealed)> {
+        // Levels only fall along the list.
+        let mut peers = self.segments.chunk_by(|a, b| a.level() == b.level());
+        let level = peers.rfind(|peers| peers.len() >= width)?.first()?.level() + 1;
+        let index = &self.segments[self.segments.partition_point(|it| it.level() >= level)..];
+
+        let mut spans = BTreeMap::new();
+        for span in index.iter().flat_map(|segment| &segment.spans) {
+            spans.entry(span.table).or_insert(*span).last = span.last;
+        }
+        let reference = SegmentRef {
+            path,
+            until: index.last()?.until,
+            lowest_plan: index.iter().map(|segment| segment.lowest_plan).min()?,
+            highest_plan: index.iter().map(|segment| segment.highest_plan).max()?,
+            all_committed: index.iter().all(|segment| segment.all_committed),
+            spans: spans.into_values().collect(),
+            level: Some(level),
+        };
+        let segment = Segment { index: index.to_vec(), ..Segment::default() };
+        Some((segment, HistorySealed { segment: reference, plans: Vec::new() }))
     }
 
     pub(crate) fn forget_sealed(&mut self, HistorySealed { segment, plans }: HistorySealed) {
@@ -90,7 +121,9 @@ impl Catalog {
             recent.retain(|version| version.committed_at > segment.until);
             !recent.is_empty()
         });
-        Arc::make_mut(&mut self.segments).push(segment);
+        let segments = Arc::make_mut(&mut self.segments);
+        segments.retain(|earlier| earlier.level() >= segment.level());
+        segments.push(segment);
     }
 }
 

@@ -60,7 +60,7 @@ impl Catalog {
     }
 
     /// Once this fails for an ended plan it fails for ever, so the plan may be sealed.
-    pub(crate) fn check_recoverable(&self, plan: &Plan, now: Timestamp) -> Result<()> {
+    pub fn check_recoverable(&self, plan: &Plan, now: Timestamp) -> Result<()> {
         let reason = match (plan.status(), self.trigger_function(plan)) {
             (PlanStatus::Queued | PlanStatus::Running, _) => "it has not ended".to_owned(),
             (PlanStatus::Delivering | PlanStatus::Committed, _) => "it has committed".to_owned(),

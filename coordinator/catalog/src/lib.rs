@@ -61,6 +61,7 @@ pub struct Catalog {
     segments: Arc<Vec<SegmentRef>>,
     receipts: VecDeque<Receipt>,
     tokens: BTreeMap<String, Token>,
+    paused: bool,
 
     // The rest is derived, and no checkpoint holds it.
     /// The functions that each table triggers.
@@ -135,6 +136,12 @@ impl Catalog {
         // The record holds its own consequences.
         self.agenda.clear();
         Ok(())
+    }
+
+    /// From a restore until someone resumes, nothing may read a source, write to a destination,
+    /// run by the clock or remove a file.
+    pub fn is_paused(&self) -> bool {
+        self.paused
     }
 
     fn receipt(&self, request_id: &str) -> Option<&Receipt> {

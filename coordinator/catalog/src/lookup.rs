@@ -1,9 +1,14 @@
 //! Reading the catalog. A failed lookup's error is ready for the user.
+//!
+//! That error suggests the nearest name, which costs a pass over the names of its kind. A loop that
+//! expects to miss should read the map itself.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
 use tabletide_common::ids::PlanId;
+use tabletide_common::nearest::did_you_mean;
 use tabletide_common::{Code, Error, Name, Result};
 use tabletide_proto::stored::{
     Collection, Connection, Delivery, Function, Plan, Stream, Table, Token,
@@ -82,9 +87,20 @@ impl Catalog {
 
     pub fn collection(&self, name: &str) -> Result<&Collection> {
         self.collections.get(name).ok_or_else(|| {
-            Code::NotFound.because(format!("there is no collection {name:?}")).fix(
-                "`tdk collection list` shows those that exist; `tdk collection create` makes one.",
-            )
+            let guess = did_you_mean(name, self.collections.keys().map(String::as_str));
+            Code::NotFound.because(format!("there is no collection {name:?}")).fix(format!(
+                "{guess}`tdk collection list` shows those that exist; \
+                 `tdk collection create` makes one."
+            ))
+        })
+    }
+
+    pub fn token(&self, name: &str) -> Result<&Token> {
+        self.tokens.get(name).ok_or_else(|| {
+            let guess = did_you_mean(name, self.tokens.keys().map(String::as_str));
+            Code::NotFound
+                .because(format!("there is no token {name:?}"))
+                .fix(format!("{guess}`tdk token list` shows those that exist."))
         })
     }
 
@@ -97,15 +113,15 @@ impl Catalog {
     }
 
     pub fn function(&self, name: &Name) -> Result<&Function> {
-        self.find("function", "fn", name, self.functions.get(name))
+        self.find("function", "fn", name, &self.functions)
     }
 
     pub fn table(&self, name: &Name) -> Result<&Table> {
-        self.find("table", "table", name, self.tables.get(name))
+        self.find("table", "table", name, &self.tables)
     }
 
     pub fn stream(&self, name: &Name) -> Result<&Stream> {
-        self.find("stream", "stream", name, self.streams.get(name))
+        self.find("stream", "stream", name, &self.streams)
     }
 
     /// Whether a stream's reader should be running, backoff aside.
@@ -125,13 +141,22 @@ impl Catalog {
         stream.enabled && self.functions.get(&stream.name).is_some_and(|function| function.enabled)
     }
 
-    fn find<T>(&self, kind: &str, command: &str, name: &Name, found: Option<T>) -> Result<T> {
-        let Some(found) = found else {
-            let collection = &self.collection(&name.collection)?.name;
-            return Err(Code::NotFound
-                .because(format!("there is no {kind} {name}"))
-                .fix(format!("`tdk {command} list --coll {collection}` shows those that exist.")));
-        };
-        Ok(found)
+    fn find<'a, T>(
+        &self,
+        kind: &str,
+        command: &str,
+        name: &Name,
+        all: &'a BTreeMap<Name, T>,
+    ) -> Result<&'a T> {
+        if let Some(found) = all.get(name) {
+            return Ok(found);
+        }
+        let collection = &self.collection(&name.collection)?.name;
+        let from = all.range(Name::new(collection, "")..).map(|(name, _)| name);
+        let beside = from.take_while(|other| other.collection == *collection);
+        let guess = did_you_mean(&name.local, beside.map(|other| other.local.as_str()));
+        Err(Code::NotFound.because(format!("there is no {kind} {name}")).fix(format!(
+            "{guess}`tdk {command} list --coll {collection}` shows those that exist."
+        )))
     }
 }

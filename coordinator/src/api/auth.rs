@@ -1,7 +1,6 @@
 //! Who may make which call. Every gRPC and Flight call passes through here.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use axum::extract::{Request, State};
@@ -9,9 +8,18 @@ use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::Response;
 use bytes::Bytes;
-use tabletide_common::{Code, Result, Secret};
+use tabletide_common::{Code, Error, Result, Secret};
 use tabletide_proto::stored::{Role, Token};
-use tonic::Status;
+use tokio::sync::watch;
+
+use super::Protocol;
+
+/// How the path of every call by a worker starts.
+pub(crate) const WORKER_SERVICE: &str = "/tabletide.worker.v1.WorkerService/";
+
+/// The hash of the token that a call carries.
+#[derive(Clone)]
+pub(crate) struct Caller(pub Bytes);
 
 /// What a token opens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +33,7 @@ pub(super) enum Access {
 #[derive(Clone)]
 pub(crate) struct Keys {
     configured: [(Bytes, Access); 2],
-    created: Arc<RwLock<HashMap<Bytes, Access>>>,
+    created: watch::Sender<HashMap<Bytes, Access>>,
 }
 
 impl Keys {
@@ -34,34 +42,54 @@ impl Keys {
             (hash(admin.expose()), Access::Api(Role::Admin)),
             (hash(worker.expose()), Access::Worker),
         ];
-        Self { configured, created: Arc::default() }
+        Self { configured, created: watch::Sender::new(HashMap::new()) }
     }
 
     pub(crate) fn set_tokens<'a>(&self, tokens: impl Iterator<Item = &'a Token>) {
         let tokens = tokens.map(|token| (token.hash.clone(), Access::Api(token.role()))).collect();
-        *self.created.write().unwrap_or_else(PoisonError::into_inner) = tokens;
+        self.created.send_replace(tokens);
     }
 
-    fn authenticate(&self, header: Option<&str>) -> Result<Access> {
-        let refusal = |cause| {
-            let fix =
-                "Run `tdk login --server HOST:PORT --token TOKEN`; `tdk token create` makes one.";
-            Code::Unauthenticated.because(cause).fix(fix)
-        };
+    /// `None` for the workers' token too, which has no part in the API.
+    pub(crate) fn role_of(&self, token_hash: &[u8]) -> Option<Role> {
+        match self.access_of(token_hash)? {
+            Access::Api(role) => Some(role),
+            Access::Worker => None,
+        }
+    }
+
+    /// Resolves once the token is no longer valid.
+    pub(crate) async fn revoked(self, token_hash: Bytes) -> Error {
+        let mut changes = self.created.subscribe();
+        while self.access_of(&token_hash).is_some() && changes.changed().await.is_ok() {}
+        unauthenticated("the token has been revoked")
+    }
+
+    fn access_of(&self, token_hash: &[u8]) -> Option<Access> {
+        let configured = self.configured.iter().find(|(hash, _)| hash.as_ref() == token_hash);
+        let configured = configured.map(|(_, access)| *access);
+        configured.or_else(|| self.created.borrow().get(token_hash).copied())
+    }
+
+    fn admit(&self, request: &Request) -> Result<(Caller, Access)> {
+        let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = header.and_then(|header| header.split_once(' '));
         let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let given = hash(bearer.ok_or_else(|| refusal("the call carries no token"))?.1);
-        let configured =
-            self.configured.iter().find(|(hash, _)| *hash == given).map(|(_, access)| *access);
-        configured
-            .or_else(|| {
-                self.created.read().unwrap_or_else(PoisonError::into_inner).get(&given).copied()
-            })
-            .ok_or_else(|| refusal("the token is not valid on this server"))
+        let given = hash(bearer.ok_or_else(|| unauthenticated("the call carries no token"))?.1);
+        let access = self.access_of(&given);
+        let access =
+            access.ok_or_else(|| unauthenticated("the token is not valid on this server"))?;
+        access.require(needed_for(request.uri().path()))?;
+        Ok((Caller(given), access))
     }
 }
 
-pub(super) fn hash(secret: &str) -> Bytes {
+fn unauthenticated(cause: &str) -> Error {
+    let fix = "Run `tdk login --server HOST:PORT --token TOKEN`; `tdk token create` makes one.";
+    Code::Unauthenticated.because(cause).fix(fix)
+}
+
+pub(crate) fn hash(secret: &str) -> Bytes {
     Bytes::copy_from_slice(digest(&SHA256, secret.as_bytes()).as_ref())
 }
 
@@ -90,13 +118,15 @@ impl Access {
     }
 }
 
-/// What a call needs; `None` if it is open to all. A method that is not listed needs an admin.
-fn needed_for(path: &str) -> Option<Access> {
+/// What a call needs. A method that is not listed needs an admin.
+fn needed_for(path: &str) -> Access {
+    if path.starts_with(WORKER_SERVICE) {
+        return Access::Worker;
+    }
     let role = match path.trim_start_matches('/').split_once('/').unwrap_or_default() {
-        ("grpc.health.v1.Health", _) => return None,
-        ("tabletide.worker.v1.WorkerService", _) => return Some(Access::Worker),
         ("arrow.flight.protocol.FlightService", _)
         | (_, "ServerReflectionInfo" | "GetStatus" | "ListWorkers" | "RunQuery")
+        | (_, "CreateConsoleLink")
         | (_, "GetCollection" | "ListCollections" | "GetConnectionTemplate")
         | (_, "GetFunction" | "ListFunctions" | "GetGraph" | "PreviewRebuild")
         | (_, "ListStreams" | "GetStream" | "GetStreamLogs")
@@ -112,17 +142,21 @@ fn needed_for(path: &str) -> Option<Access> {
         | (_, "RecoverPlan" | "CancelPlan" | "RetainVersions" | "DeleteTable") => Role::Developer,
         _ => Role::Admin,
     };
-    Some(Access::Api(role))
+    Access::Api(role)
 }
 
-/// Refuses a call before its body is read, or leaves the caller's [`Access`] in its extensions.
+/// Refuses a call before its body is read, or leaves its [`Caller`] and [`Access`] in its
+/// extensions. A call lasts no longer than its token.
 pub(super) async fn guard(State(keys): State<Keys>, mut request: Request, next: Next) -> Response {
-    if let Some(needed) = needed_for(request.uri().path()) {
-        let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        match keys.authenticate(header).and_then(|access| access.require(needed).map(|()| access)) {
-            Ok(access) => request.extensions_mut().insert(access),
-            Err(refusal) => return Status::from(refusal).into_http(),
-        };
+    let (caller, access) = match keys.admit(&request) {
+        Ok(admitted) => admitted,
+        Err(refusal) => return Protocol::Grpc.refuse(refusal),
+    };
+    request.extensions_mut().insert(access);
+    request.extensions_mut().insert(caller.clone());
+    // Whoever revokes their own token must hear that it worked.
+    if request.uri().path().ends_with("/RevokeToken") {
+        return next.run(request).await;
     }
-    next.run(request).await
+    Protocol::Grpc.until(keys.revoked(caller.0), next.run(request)).await
 }

@@ -170,10 +170,12 @@ impl Flight {
     fn keep(&self, answer: Answer) -> String {
         let ticket = format!("{ANSWER_PREFIX}{}", hex::encode(rand::random::<[u8; 16]>()));
         lock(&self.answers).insert(ticket.clone(), Arc::new(answer));
-        let (answers, expired) = (self.answers.clone(), ticket.clone());
+        let (answers, expired) = (Arc::downgrade(&self.answers), ticket.clone());
         tokio::spawn(async move {
             tokio::time::sleep(ANSWER_KEPT).await;
-            lock(&answers).remove(&expired);
+            if let Some(answers) = answers.upgrade() {
+                lock(&answers).remove(&expired);
+            }
         });
         ticket
     }

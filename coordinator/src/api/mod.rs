@@ -1,13 +1,13 @@
-//! The gRPC services, one file each, and the health checks.
+//! What a leader answers: the gRPC services, one file each, and the console.
 
 mod auth;
 mod collections;
 mod flight;
 mod function_view;
 mod functions;
-mod http;
 mod pick;
 mod plans;
+mod protocol;
 mod queries;
 mod server;
 mod streams;
@@ -18,9 +18,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
+use axum::Router;
 use tabletide_catalog::Catalog;
 use tabletide_common::{Code, Context, Result, Timestamp, limits};
 use tabletide_proto::api::collection_service_server::CollectionServiceServer;
+use tabletide_proto::api::console_service_server::ConsoleServiceServer;
 use tabletide_proto::api::function_service_server::FunctionServiceServer;
 use tabletide_proto::api::plan_service_server::PlanServiceServer;
 use tabletide_proto::api::query_service_server::QueryServiceServer;
@@ -30,14 +32,10 @@ use tabletide_proto::api::table_service_server::TableServiceServer;
 use tabletide_proto::api::token_service_server::TokenServiceServer;
 use tabletide_proto::worker::worker_service_server::WorkerServiceServer;
 use tabletide_table::Store;
-use tokio::net::TcpListener;
-use tonic::service::Routes;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status};
 
-pub(crate) use auth::Keys;
-pub(crate) use http::serve_http;
+pub(crate) use auth::{Caller, Keys, WORKER_SERVICE, hash};
+pub(crate) use protocol::Protocol;
 
 use crate::actor::Handle;
 use crate::cluster::Sessions;
@@ -46,8 +44,6 @@ use crate::spec::Descriptors;
 use crate::vault::Vault;
 
 const DEFAULT_MAX_RESULTS: usize = 100;
-/// Ends the stream of a worker or client that has gone silent.
-const KEEPALIVE: Duration = Duration::from_secs(20);
 
 /// Implements every public service.
 #[derive(Clone)]
@@ -58,39 +54,55 @@ pub(crate) struct Api {
     pub vault: Arc<Vault>,
     pub descriptors: Descriptors,
     pub started_at: Timestamp,
+    /// The URL of this coordinator's gRPC port.
+    pub address: String,
+    /// The URL of its HTTP port.
+    pub console_url: String,
 }
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub(crate) async fn serve_grpc(api: Api, keys: Keys, listener: TcpListener) -> Result<()> {
+/// The routes of one term. Each router checks tokens itself.
+#[derive(Clone)]
+pub(crate) struct Routes {
+    pub handle: Handle,
+    pub grpc: Router,
+    pub http: Router,
+}
+
+/// A worker that says nothing for `silence` is lost.
+pub(crate) fn routes(api: Api, keys: Keys, silence: Duration) -> Result<Routes> {
+    let guard = axum::middleware::from_fn_with_state(keys.clone(), auth::guard);
+    Ok(Routes {
+        handle: api.handle.clone(),
+        grpc: services(api.clone(), silence)?.layer(guard),
+        http: crate::console::routes(api, keys),
+    })
+}
+
+fn services(api: Api, silence: Duration) -> Result<Router> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(tabletide_proto::PUBLIC_DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let (what, large) = ("cannot serve gRPC", limits::MESSAGE_BYTES);
-    let routes = Routes::new(tonic_health::server::health_reporter().1)
-        .add_service(reflection().build_v1().context(Code::Internal, what)?)
-        .add_service(reflection().build_v1alpha().context(Code::Internal, what)?)
-        .add_service(ServerServiceServer::new(api.clone()))
-        .add_service(TokenServiceServer::new(api.clone()))
-        .add_service(CollectionServiceServer::new(api.clone()))
-        .add_service(FunctionServiceServer::new(api.clone()).max_decoding_message_size(large))
-        .add_service(StreamServiceServer::new(api.clone()))
-        .add_service(PlanServiceServer::new(api.clone()))
-        .add_service(TableServiceServer::new(api.clone()))
-        .add_service(QueryServiceServer::new(api.clone()))
-        .add_service(
-            WorkerServiceServer::new(Sessions(api.handle.clone())).max_decoding_message_size(large),
-        )
-        .add_service(FlightServiceServer::new(flight::Flight::new(api)));
-    let guard = axum::middleware::from_fn_with_state(keys, auth::guard);
-    Server::builder()
-        .http2_keepalive_interval(Some(KEEPALIVE))
-        .add_routes(routes.into_axum_router().layer(guard).into())
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
-        .await
-        .context(Code::Unavailable, what)
+    let sessions = Sessions { handle: api.handle.clone(), silence };
+    let routes =
+        tonic::service::Routes::new(reflection().build_v1().context(Code::Internal, what)?)
+            .add_service(reflection().build_v1alpha().context(Code::Internal, what)?)
+            .add_service(ServerServiceServer::new(api.clone()))
+            .add_service(TokenServiceServer::new(api.clone()))
+            .add_service(ConsoleServiceServer::new(api.clone()))
+            .add_service(CollectionServiceServer::new(api.clone()))
+            .add_service(FunctionServiceServer::new(api.clone()).max_decoding_message_size(large))
+            .add_service(StreamServiceServer::new(api.clone()))
+            .add_service(PlanServiceServer::new(api.clone()))
+            .add_service(TableServiceServer::new(api.clone()))
+            .add_service(QueryServiceServer::new(api.clone()))
+            .add_service(WorkerServiceServer::new(sessions).max_decoding_message_size(large))
+            .add_service(FlightServiceServer::new(flight::Flight::new(api)));
+    Ok(routes.prepare().into_axum_router())
 }
 
 fn time(at: Timestamp) -> Option<prost_types::Timestamp> {

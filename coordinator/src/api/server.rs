@@ -1,6 +1,8 @@
+use tabletide_catalog::Command;
 use tabletide_proto::api::server_service_server::ServerService;
 use tabletide_proto::api::{
-    GetStatusRequest, GetStatusResponse, ListWorkersRequest, ListWorkersResponse, Worker,
+    GetStatusRequest, GetStatusResponse, ListWorkersRequest, ListWorkersResponse, ResumeRequest,
+    ResumeResponse, Worker,
 };
 use tonic::{Request, Response};
 
@@ -9,7 +11,7 @@ use super::{Api, Reply, time};
 #[tonic::async_trait]
 impl ServerService for Api {
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
-        let started_at = time(self.started_at);
+        let (started_at, leader) = (time(self.started_at), self.address.clone());
         let status = self.handle.ask(move |scheduler| {
             let catalog = scheduler.catalog();
             Ok(GetStatusResponse {
@@ -21,6 +23,8 @@ impl ServerService for Api {
                 streams: catalog.streams().len() as u64,
                 workers: scheduler.workers().len() as u64,
                 active_plans: catalog.unfinished_plans().count() as u64,
+                paused: catalog.is_paused(),
+                leader,
             })
         });
         Ok(Response::new(status.await?))
@@ -34,9 +38,15 @@ impl ServerService for Api {
                 runs: scheduler.runs_on(worker) as u32,
                 streams: scheduler.readers_on(worker) as u32,
                 connected_at: time(worker.connected_at),
+                draining: worker.draining,
             });
             Ok(views.collect())
         });
         Ok(Response::new(ListWorkersResponse { workers: workers.await? }))
+    }
+
+    async fn resume(&self, request: Request<ResumeRequest>) -> Reply<ResumeResponse> {
+        self.handle.execute(Command::Resume, request.into_inner().request_id).await?;
+        Ok(Response::new(ResumeResponse {}))
     }
 }

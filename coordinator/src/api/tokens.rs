@@ -7,7 +7,7 @@ use tabletide_proto::api::*;
 use tabletide_proto::stored;
 use tonic::{Request, Response};
 
-use super::{Api, Page, Reply, auth, time};
+use super::{Api, Page, Reply, hash, time};
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -39,7 +39,7 @@ impl TokenService for Api {
                 .into());
         }
         let secret = format!("tdk_{}", hex::encode(rand::random::<[u8; 32]>()));
-        let hash = auth::hash(&secret);
+        let hash = hash(&secret);
         let token = stored::Token {
             name: name.clone(),
             hash: hash.clone(),

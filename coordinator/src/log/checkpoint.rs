@@ -7,20 +7,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tabletide_catalog::Command;
+use tabletide_catalog::{Catalog, Command};
 use tabletide_common::{Code, Context, Result, Timestamp, layout};
-use tabletide_proto::stored::LogBase;
+use tabletide_proto::stored::{HistorySealed, LogBase, Segment};
 use tabletide_table::Store;
 use tokio::sync::watch;
 
 use super::{Log, codec};
 use crate::actor::Handle;
+use crate::observe;
 
 /// A quiet catalog is checkpointed this often, if it has changed at all.
 const MAX_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
+const SEGMENTS_PER_INDEX: usize = 16;
 
-/// Lets the collector make sure that the checkpoint is recent enough.
+/// Lets others make sure that the checkpoint is recent enough.
 #[derive(Clone, Default)]
 pub(crate) struct Checkpoints {
     /// The last record that someone wants a checkpoint to include.
@@ -30,8 +32,12 @@ pub(crate) struct Checkpoints {
 }
 
 impl Checkpoints {
+    pub(crate) fn taken(&self) -> u64 {
+        *self.taken.borrow()
+    }
+
     pub(crate) async fn reach(&self, sequence: u64) -> Result<()> {
-        self.wanted.send_replace(sequence);
+        self.wanted.send_modify(|wanted| *wanted = sequence.max(*wanted));
         let mut taken = self.taken.subscribe();
         let reached =
             tokio::time::timeout(MAX_INTERVAL, taken.wait_for(|&taken| taken >= sequence));
@@ -48,10 +54,7 @@ pub(crate) struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub(crate) async fn run(self) -> Result<()> {
-        let base = self.log.read().await?.base;
-        let base = base.ok_or_else(|| Code::Corrupt.because("the log has no base"))?;
-        let mut base: LogBase = codec::decode("the log's base", &base)?;
+    pub(crate) async fn run(self, mut base: LogBase) -> Result<()> {
         let mut wanted = self.checkpoints.wanted.subscribe();
         loop {
             let taken = base.sequence;
@@ -64,7 +67,7 @@ impl Checkpointer {
                 () = wanted.wait_for(|&wanted| wanted > taken).map(drop) => {}
                 () = tokio::time::sleep(MAX_INTERVAL) => {}
             }
-            if self.handle.ask(|scheduler| Ok(scheduler.sequence())).await? == taken {
+            if self.handle.sequence().await? == taken {
                 continue;
             }
             if let Err(error) = self.checkpoint(&mut base).await {
@@ -75,29 +78,33 @@ impl Checkpointer {
     }
 
     async fn checkpoint(&self, base: &mut LogBase) -> Result<()> {
-        self.seal_history().await?;
+        let keep = (self.every_records / 4) as usize;
+        self.seal(move |catalog, path| catalog.prepare_segment(path, keep, Timestamp::now()))
+            .await?;
+        self.seal(|catalog, path| catalog.prepare_index(path, SEGMENTS_PER_INDEX)).await?;
         let (checkpoint, sequence) = self
             .handle
             .ask(|scheduler| Ok((scheduler.catalog().checkpoint(), scheduler.sequence())))
             .await?;
         let term = checkpoint.counters.term;
-        let path = layout::checkpoint(term, sequence);
+        let path = layout::of_record(layout::CHECKPOINTS, sequence, Timestamp::now());
+        self.log.check_lead().await?;
         codec::put(&self.store, &path, checkpoint).await?;
 
         let next = LogBase { sequence, checkpoint: Some(path), identity: base.identity.clone() };
         self.log.cut(term, codec::encode(&next), sequence).await?;
-        match std::mem::replace(base, next).checkpoint {
-            Some(superseded) => self.store.delete(&superseded).await,
-            None => Ok(()),
-        }
+        observe::checkpoint_taken();
+        *base = next;
+        Ok(())
     }
 
-    async fn seal_history(&self) -> Result<()> {
-        let keep = (self.every_records / 4) as usize;
+    async fn seal(
+        &self,
+        prepare: impl FnOnce(&Catalog, String) -> Option<(Segment, HistorySealed)> + Send + 'static,
+    ) -> Result<()> {
         let prepared = self.handle.ask(move |scheduler| {
             let catalog = scheduler.catalog();
-            let path = layout::segment(catalog.term(), scheduler.sequence());
-            Ok(catalog.prepare_segment(path, keep, Timestamp::now()))
+            Ok(prepare(catalog, layout::segment(catalog.term(), scheduler.sequence())))
         });
         let Some((segment, sealed)) = prepared.await? else { return Ok(()) };
         codec::put(&self.store, &sealed.segment.path, segment).await?;

@@ -8,6 +8,9 @@ use tabletide_common::{Code, Context, Result};
 use tabletide_table::Store;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(super) const RESTORE: &str =
+    "Put it back from a backup, or go on from a checkpoint with `tdkserver restore`.";
+
 pub(crate) fn encode(message: &impl Message) -> Bytes {
     with_checksum(&message.encode_to_vec())
 }
@@ -26,7 +29,8 @@ pub(crate) async fn put(store: &Store, path: &str, message: impl Message + 'stat
 pub(crate) async fn get<M: Message + Default + 'static>(store: &Store, path: &str) -> Result<M> {
     let what = format!("{path} in the store");
     let stored = store.get(path).await?;
-    let stored = stored.ok_or_else(|| Code::Corrupt.because(format!("{what} is missing")))?;
+    let stored =
+        stored.ok_or_else(|| Code::Corrupt.because(format!("{what} is missing")).fix(RESTORE))?;
     let decompress = move || {
         let encoded = zstd::decode_all(checked(&what, &stored)?).context(Code::Corrupt, &what)?;
         M::decode(Bytes::from(encoded)).context(Code::Corrupt, what)
@@ -43,7 +47,7 @@ fn checked<'a>(what: &impl Display, stored: &'a [u8]) -> Result<&'a [u8]> {
         Some((checksum, body)) if u64::from_le_bytes(*checksum) == xxh3_64(body) => Ok(body),
         _ => Err(Code::Corrupt
             .because(format!("{what} is damaged: its checksum does not match"))
-            .fix("Restore the server's data from a backup.")),
+            .fix(RESTORE)),
     }
 }
 

@@ -1,13 +1,15 @@
 //! The log of a server on one machine: a redb file.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
-use tabletide_common::{Code, Context, Result};
+use tabletide_common::{Code, Context, Error, Result};
 
+use super::codec::RESTORE;
 use super::{Log, LogContents};
 
 const RECORDS: TableDefinition<u64, &[u8]> = TableDefinition::new("records");
@@ -27,11 +29,12 @@ impl EmbeddedLog {
             let transaction = database.begin_write()?;
             transaction.open_table(RECORDS)?;
             transaction.open_table(BASE)?;
+            transaction.open_table(FENCE)?;
             transaction.commit()?;
             Ok(database)
         };
         let what = format!("cannot open the log {}", path.display());
-        Ok(Self(Arc::new(open().context(Code::Storage, what)?)))
+        Ok(Self(Arc::new(open().map_err(|error| explain(&what, error))?)))
     }
 
     async fn with_database<T: Send + 'static>(
@@ -40,7 +43,8 @@ impl EmbeddedLog {
     ) -> Result<T> {
         let database = self.0.clone();
         let done = tokio::task::spawn_blocking(move || work(&database)).await;
-        done.context(Code::Internal, "the log crashed")?.context(Code::Storage, "the log failed")
+        let done = done.context(Code::Internal, "the log crashed")?;
+        done.map_err(|error| explain("the log failed", error))
     }
 
     /// Commits `change` if the fence allows. It is given the last record's number, and returns the
@@ -51,7 +55,9 @@ impl EmbeddedLog {
         change: impl FnOnce(&WriteTransaction, u64) -> Result<Option<u64>, redb::Error> + Send + 'static,
     ) -> Result<()> {
         let write = move |database: &Database| {
-            let transaction = database.begin_write()?;
+            let mut transaction = database.begin_write()?;
+            // Otherwise redb takes a damaged last write for a torn one, and drops it in silence.
+            transaction.set_two_phase_commit(true);
             let fence = transaction.open_table(FENCE)?.get(())?.map(|fence| fence.value());
             let (highest_term, last) = fence.unwrap_or_default();
             if term < highest_term {
@@ -69,6 +75,17 @@ impl EmbeddedLog {
     }
 }
 
+fn explain(what: &str, error: redb::Error) -> Error {
+    let is_damage = match &error {
+        redb::Error::Io(error) => {
+            matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof)
+        }
+        other => matches!(other, redb::Error::Corrupted(_)),
+    };
+    let cause = format!("{what}: {error}");
+    if is_damage { Code::Corrupt.because(cause).fix(RESTORE) } else { Code::Storage.because(cause) }
+}
+
 #[async_trait]
 impl Log for EmbeddedLog {
     async fn read(&self) -> Result<LogContents> {
@@ -80,7 +97,8 @@ impl Log for EmbeddedLog {
                 let (number, record) = entry?;
                 records.push((number.value(), Bytes::copy_from_slice(record.value())));
             }
-            Ok(LogContents { base: base.map(Bytes::from), records })
+            let last = transaction.open_table(FENCE)?.get(())?.map_or(0, |fence| fence.value().1);
+            Ok(LogContents { base: base.map(Bytes::from), records, last })
         })
         .await
     }
@@ -106,9 +124,14 @@ impl Log for EmbeddedLog {
             while records.first()?.is_some_and(|(number, _)| number.value() <= through) {
                 records.pop_first()?;
             }
-            Ok(Some(last))
+            Ok(Some(last.max(through)))
         })
         .await
+    }
+
+    /// The file is locked, so no one else can have opened it.
+    async fn check_lead(&self) -> Result<()> {
+        Ok(())
     }
 }
 

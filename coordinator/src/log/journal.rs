@@ -5,6 +5,7 @@
 //! after every record decided before it is durable, and under load one sync serves many.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use tabletide_common::Result;
@@ -12,6 +13,7 @@ use tabletide_proto::stored::Record;
 use tokio::sync::mpsc;
 
 use super::{Log, codec};
+use crate::observe;
 
 const ENTRIES_PER_WRITE: usize = 1024;
 
@@ -52,7 +54,7 @@ impl Journal {
     }
 
     fn push(&self, entry: Entry) {
-        // With the writer gone the server is exiting, and must tell no one anything more.
+        // With the writer gone the term is over, and must tell no one anything more.
         let _ = self.queue.send(entry);
     }
 }
@@ -76,9 +78,10 @@ async fn write(
             }
         }
         if !records.is_empty() {
-            let count = records.len() as u64;
+            let (count, began) = (records.len(), Instant::now());
             log.append(last_term, sequence + 1, records).await?;
-            sequence += count;
+            observe::log_written(count, began.elapsed());
+            sequence += count as u64;
         }
         effects.into_iter().for_each(|effect| effect());
     }

@@ -2,18 +2,18 @@
 
 use tabletide_catalog::Catalog;
 use tabletide_common::backoff::Backoff;
-use tabletide_common::{Code, Result, layout};
+use tabletide_common::{Code, Error, Result, layout};
 use tabletide_proto::stored::{Checkpoint, Identity, LogBase};
 use tabletide_table::Store;
 
-use super::{Log, LogContents, codec};
+use super::{Log, LogContents, StoredCheckpoint, codec};
 
 /// Of all stored records. It rises only with a change that an older release would misread.
 const FORMAT: u32 = 1;
 
 pub(crate) struct Loaded {
     pub catalog: Catalog,
-    pub catalog_id: String,
+    pub base: LogBase,
     /// The number of its last record.
     pub sequence: u64,
 }
@@ -26,28 +26,23 @@ pub(crate) async fn load(log: &dyn Log, store: &Store, backoff: Backoff) -> Resu
         None => Checkpoint::default(),
     };
     let mut catalog = Catalog::restore(checkpoint, backoff);
-    let mut sequence = base.sequence;
-    for (number, record) in contents.records {
-        sequence += 1;
+    let mut records = contents.records.into_iter();
+    for sequence in base.sequence + 1..=contents.last {
         let what = format!("log record {sequence}");
-        if number != sequence {
-            return Err(Code::Corrupt.because(format!("{what} is missing")));
-        }
+        let Some((_, record)) = records.next().filter(|(number, _)| *number == sequence) else {
+            return Err(Code::Corrupt.because(format!("{what} is missing")).fix(codec::RESTORE));
+        };
         catalog.replay(codec::decode(&what, &record)?).map_err(|error| error.about(what))?;
     }
-    Ok(Loaded { catalog, catalog_id: base.identity.catalog_id, sequence })
+    Ok(Loaded { catalog, base, sequence: contents.last })
 }
 
 /// Checks that log and store belong together, or makes them if both are new.
 async fn pair(log: &dyn Log, store: &Store, contents: &LogContents) -> Result<LogBase> {
-    let in_store = store.get(layout::IDENTITY).await?;
-    let in_store: Option<Identity> =
-        in_store.map(|stored| codec::decode("the store's identity", &stored)).transpose()?;
+    let in_store = identity_of(store).await?;
     let base = match &contents.base {
         Some(stored) => codec::decode("the log's base", stored)?,
-        None if in_store.is_some() => {
-            return Err(mismatch("the log is new, and the store is in use"));
-        }
+        None if in_store.is_some() => return Err(lost("the log is new, and the store is in use")),
         None => {
             let catalog_id = hex::encode(rand::random::<[u8; 16]>());
             let base =
@@ -56,27 +51,49 @@ async fn pair(log: &dyn Log, store: &Store, contents: &LogContents) -> Result<Lo
             base
         }
     };
-    if base.identity.format != FORMAT {
-        let format = base.identity.format;
-        return Err(Code::Conflict
-            .because(format!("the data is in format {format}, and this release reads {FORMAT}"))
-            .fix("Start the newer release that wrote it."));
-    }
-    // The log is marked first, so a first start that was cut short is finished here.
-    let unused = base.sequence == 0 && contents.records.is_empty();
+    check_format(&base.identity)?;
     match in_store {
         Some(identity) if identity == base.identity => {}
         Some(_) => return Err(mismatch("the store belongs to another catalog")),
-        None if unused => store.put(layout::IDENTITY, codec::encode(&base.identity)).await?,
+        // The log is marked first, so a first start that was cut short is finished here.
+        None if contents.last == 0 => {
+            store.put(layout::IDENTITY, codec::encode(&base.identity)).await?;
+        }
         None => return Err(mismatch("the log is in use, and the store is new")),
+    }
+    // A checkpoint is written only once the log holds all of it.
+    if StoredCheckpoint::all(store).await?.pop().is_some_and(|it| it.sequence > contents.last) {
+        log.check_lead().await?;
+        return Err(lost("the log is older than the store's newest checkpoint"));
     }
     Ok(base)
 }
 
-fn mismatch(cause: &str) -> tabletide_common::Error {
+pub(super) async fn identity_of(store: &Store) -> Result<Option<Identity>> {
+    let stored = store.get(layout::IDENTITY).await?;
+    stored.map(|stored| codec::decode("the store's identity", &stored)).transpose()
+}
+
+pub(super) fn check_format(&Identity { format, .. }: &Identity) -> Result<()> {
+    if format == FORMAT {
+        return Ok(());
+    }
+    Err(Code::Conflict
+        .because(format!("the data is in format {format}, and this release reads {FORMAT}"))
+        .fix("Start the newer release that wrote it."))
+}
+
+fn mismatch(cause: &str) -> Error {
     Code::Conflict
         .because(cause)
-        .fix("Nothing was changed. Give --store the folder that this TDK_HOME has always used.")
+        .fix("Nothing was changed. Give the --store that this log has always had.")
+}
+
+fn lost(cause: &str) -> Error {
+    Code::Conflict.because(cause).fix(
+        "Nothing was changed. Check --store, and TDK_HOME or --etcd. If the log is lost, \
+         `tdkserver restore` starts a new one from the store's newest checkpoint.",
+    )
 }
 
 #[cfg(test)]

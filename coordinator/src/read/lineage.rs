@@ -66,10 +66,11 @@ pub(crate) async fn downstream(
         plans.recent.iter().filter(|plan| plan.committed_at.is_some()).collect();
     recent.sort_by_key(|plan| plan.committed_at);
     while search.begin_pass() {
-        for reference in plans.segments.iter().filter(|segment| segment.until >= since) {
-            if search.found.len() < limit {
-                archive.segment(reference).await?.plans.iter().for_each(|plan| search.visit(plan));
-            }
+        let mut walk = archive.walk(&plans.segments, Direction::OldestFirst);
+        while search.found.len() < limit
+            && let Some(segment) = walk.next(|segment| segment.until >= since).await?
+        {
+            segment.plans.iter().for_each(|plan| search.visit(plan));
         }
         recent.iter().for_each(|plan| search.visit(plan));
     }

@@ -8,17 +8,17 @@ use tabletide_common::Result;
 use tabletide_common::ids::PlanId;
 use tabletide_proto::stored::{Plan, PlanStatus, SegmentRef};
 
-use super::Archive;
+use super::{Archive, Direction};
 
 impl Archive {
     pub(crate) async fn plan(&self, history: &PlanHistory, id: PlanId) -> Result<Arc<Plan>> {
         if let Ok(index) = history.recent.binary_search_by_key(&id, |plan| plan.id) {
             return Ok(history.recent[index].clone());
         }
-        for reference in history.segments.iter().rev() {
-            if (reference.lowest_plan..=reference.highest_plan).contains(&id)
-                && let Some(plan) = self.segment(reference).await?.plans.iter().find(|p| p.id == id)
-            {
+        let may_hold = |it: &SegmentRef| (it.lowest_plan..=it.highest_plan).contains(&id);
+        let mut walk = self.walk(&history.segments, Direction::NewestFirst);
+        while let Some(segment) = walk.next(may_hold).await? {
+            if let Some(plan) = segment.plans.iter().find(|plan| plan.id == id) {
                 return Ok(Arc::new(plan.clone()));
             }
         }
@@ -42,17 +42,15 @@ impl Archive {
         };
         let recent = history.recent.iter().rev().filter(|plan| wanted(plan));
         let mut found: Vec<_> = recent.take(limit).cloned().collect();
-        // Segments are in the order in which plans ended, so their ids may interleave.
-        for reference in history.segments.iter().rev().filter(|segment| may_hold(segment)) {
-            let last_listed = found.last().filter(|_| found.len() >= limit);
-            if last_listed.is_some_and(|last| last.id > reference.highest_plan) {
-                continue;
-            }
-            let segment = self.segment(reference).await?;
+        let mut walk = self.walk(&history.segments, Direction::NewestFirst);
+        loop {
+            // Segments are in the order in which plans ended, so their ids may interleave.
+            let floor = found.last().filter(|_| found.len() >= limit).map(|last| last.id);
+            let matters = |it: &SegmentRef| may_hold(it) && floor <= Some(it.highest_plan);
+            let Some(segment) = walk.next(matters).await? else { return Ok(found) };
             found.extend(segment.plans.iter().filter(|plan| wanted(plan)).cloned().map(Arc::new));
             found.sort_by_key(|plan| Reverse(plan.id));
             found.truncate(limit);
         }
-        Ok(found)
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let id = self.id;
-        self.handle.tell(move |scheduler| scheduler.chores.release(id));
+        self.handle.tell(move |scheduler| scheduler.release_chore(id));
     }
 }
 
@@ -68,37 +68,43 @@ impl Scheduler {
         self.chores.leased.keys().copied()
     }
 
-    fn start_chore(
+    pub(crate) fn start_chore(
         &mut self,
         kind: chore::Kind,
         caller: oneshot::Sender<chore_finished::Result>,
     ) -> Result<Attempt> {
-        let least_busy = self.workers.values().min_by_key(|worker| self.runs_on(worker));
-        let worker =
-            least_busy.ok_or_else(|| Code::Unavailable.because("no worker is connected"))?;
+        let worker = self.least_busy().cloned();
+        let worker = worker.ok_or_else(|| Code::Unavailable.because("no worker is connected"))?;
         self.chores.last_number += 1;
         let id = self.last_chore();
         worker.send(order::Kind::Chore(Chore { id, kind: Some(kind) }));
-        self.chores.leased.insert(id, Leased { worker: worker.clone(), caller: Some(caller) });
+        self.chores.leased.insert(id, Leased { worker, caller: Some(caller) });
         Ok(id)
     }
-}
 
-impl Chores {
-    pub(super) fn finish(&mut self, ChoreFinished { id, result }: ChoreFinished) {
-        let caller = self.leased.get_mut(&id).and_then(|chore| chore.caller.take());
+    pub(super) fn finish_chore(&mut self, ChoreFinished { id, result }: ChoreFinished) {
+        // A draining worker may have been waiting for just this.
+        self.unsettled = true;
+        let caller = self.chores.leased.get_mut(&id).and_then(|chore| chore.caller.take());
         if let Some((caller, result)) = caller.zip(result) {
             drop(caller.send(result));
         }
     }
 
-    pub(super) fn abandon(&mut self, worker: &str) {
-        self.leased.retain(|_, chore| chore.worker.name != worker || chore.caller.is_none());
+    pub(crate) fn release_chore(&mut self, id: Attempt) {
+        if let Some(Leased { worker, caller: Some(_) }) = self.chores.leased.remove(&id) {
+            worker.send(order::Kind::CancelChore(id));
+            self.unsettled = true;
+        }
+    }
+}
+
+impl Chores {
+    pub(super) fn are_awaited_from(&self, worker: &Worker) -> bool {
+        self.leased.values().any(|chore| chore.worker.name == worker.name && chore.caller.is_some())
     }
 
-    fn release(&mut self, id: Attempt) {
-        if let Some(Leased { worker, caller: Some(_) }) = self.leased.remove(&id) {
-            worker.send(order::Kind::CancelChore(id));
-        }
+    pub(super) fn abandon(&mut self, worker: &str) {
+        self.leased.retain(|_, chore| chore.worker.name != worker || chore.caller.is_none());
     }
 }

@@ -45,6 +45,10 @@ impl Tries {
         self.open.retain(|_, open| open.worker.name != name);
     }
 
+    pub(super) fn are_open_on(&self, worker: &Worker) -> bool {
+        self.open.values().any(|open| open.worker.name == worker.name)
+    }
+
     fn find(&self, plan: &Plan, delivery: &Delivery) -> Option<&Try> {
         self.open.values().find(|Try { of, pinned_at, .. }| {
             (of.plan, &of.collection, *pinned_at) == (plan.id, &delivery.collection, plan.pinned_at)
@@ -91,8 +95,8 @@ impl Scheduler {
         let step =
             plan.steps.iter().find(|step| delivery.subscribers().any(|it| *it == step.function));
         let familiar = step.and_then(|step| self.workers.get(&step.run.as_ref()?.worker));
-        let least_busy = || self.workers.values().min_by_key(|worker| self.runs_on(worker));
-        let Some(worker) = familiar.or_else(least_busy).cloned() else { return Ok(()) };
+        let familiar = familiar.filter(|worker| !worker.draining);
+        let Some(worker) = familiar.or_else(|| self.least_busy()).cloned() else { return Ok(()) };
 
         let connection = self.open_connection(&of.collection)?;
         let system = &connection.system;
@@ -110,6 +114,7 @@ impl Scheduler {
             triggered_on: plan.created_at,
             connection,
             is_repeat,
+            traceparent: self.observer.traceparent(plan.id, None),
             consignments: delivery.shipments.iter().map(|it| self.consign(it)).collect(),
             timeout_secs: delivery
                 .shipments

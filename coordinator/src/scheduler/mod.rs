@@ -1,17 +1,20 @@
 //! Makes the workers do what the catalog says.
 //!
 //! After every change, `settle` compares the two and closes the gap: it starts the readers, runs
-//! and deliveries that are due, and stops those that the catalog no longer wants. Nothing here is durable or
-//! needs to be, since the same comparison puts everything back after a restart.
+//! and deliveries that are due, and stops those that the catalog no longer wants. Nothing here is
+//! durable or needs to be, since the same comparison puts everything back after a restart.
 
 mod chores;
 mod cron;
 mod deliveries;
 mod readers;
 mod runs;
+mod spread;
+mod workers;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tabletide_catalog::{Catalog, Command};
 use tabletide_common::ids::{Attempt, FunctionId};
@@ -25,6 +28,7 @@ pub(crate) use self::chores::{Lease, other_answer};
 use crate::api::Keys;
 use crate::cluster::Worker;
 use crate::log::Journal;
+use crate::observe::Observer;
 use crate::read::JobDraft;
 use crate::vault::Vault;
 
@@ -33,7 +37,9 @@ pub(crate) struct Scheduler {
     catalog_id: String,
     journal: Journal,
     vault: Arc<Vault>,
+    observer: Observer,
     workers: BTreeMap<String, Worker>,
+    awaited: workers::Awaited,
     readers: BTreeMap<Name, readers::Reader>,
     catch_ups: BTreeMap<Name, readers::CatchUp>,
     runs: BTreeMap<Attempt, runs::Dispatched>,
@@ -41,26 +47,33 @@ pub(crate) struct Scheduler {
     chores: chores::Chores,
     keys: Keys,
     ticks: cron::Ticks,
+    /// Given from outside, so that a simulation can drive all this.
+    now: Timestamp,
     unsettled: bool,
 }
 
+/// What a new leader starts from.
+pub(crate) struct Inheritance {
+    pub catalog: Catalog,
+    pub catalog_id: String,
+    /// How long the last leader's workers have to come back.
+    pub patience: Duration,
+}
+
 impl Scheduler {
-    /// Starts a new term. The workers that the catalog knows died with the last one.
+    /// Starts a new term.
     pub(crate) fn take_over(
-        catalog: Catalog,
-        catalog_id: String,
+        Inheritance { catalog, catalog_id, patience }: Inheritance,
         journal: Journal,
         vault: Arc<Vault>,
         keys: Keys,
+        now: Timestamp,
     ) -> Result<Self> {
         keys.set_tokens(catalog.tokens());
-        let reading = catalog.streams().filter_map(|stream| stream.worker.clone());
-        let steps = catalog.unfinished_plans().flat_map(|plan| &plan.steps);
-        let running = steps.filter_map(|step| Some(step.run.as_ref()?.worker.clone()));
-        let lost: BTreeSet<String> = reading.chain(running).collect();
-
         let mut scheduler = Self {
-            ticks: cron::Ticks::new(&catalog, Timestamp::now()),
+            ticks: cron::Ticks::new(&catalog, now),
+            observer: Observer::new(&catalog_id),
+            awaited: workers::Awaited::all_in(&catalog, now + patience),
             catalog,
             catalog_id,
             journal,
@@ -72,13 +85,19 @@ impl Scheduler {
             deliveries: deliveries::Tries::default(),
             chores: chores::Chores::default(),
             keys,
+            now,
             unsettled: true,
         };
         scheduler.execute(Command::StartTerm, "")?;
-        for worker in lost {
-            scheduler.execute(Command::LoseWorker(worker), "")?;
-        }
         Ok(scheduler)
+    }
+
+    pub(crate) fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.now
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
@@ -88,10 +107,6 @@ impl Scheduler {
     /// The number of the last record.
     pub(crate) fn sequence(&self) -> u64 {
         self.journal.sequence()
-    }
-
-    pub(crate) fn workers(&self) -> impl ExactSizeIterator<Item = &Worker> {
-        self.workers.values()
     }
 
     pub(crate) fn next_tick(&self, function: &Name) -> Option<Timestamp> {
@@ -109,10 +124,13 @@ impl Scheduler {
     }
 
     pub(crate) fn execute(&mut self, command: Command, request_id: &str) -> Result<Receipt> {
-        let now = Timestamp::now();
+        let now = self.now;
         let outcome = self.catalog.execute(command, request_id, now)?;
         if let Some(record) = &outcome.record {
             self.journal.append(self.catalog.term(), record);
+            if let Some(observe) = self.observer.follow(&self.catalog, record) {
+                self.journal.then(observe);
+            }
             self.ticks.follow(&self.catalog, record, now);
             let is_of_token = |event: &Event| {
                 matches!(event.kind, Some(Kind::TokenCreated(_) | Kind::TokenRevoked(_)))
@@ -145,60 +163,46 @@ impl Scheduler {
 
     /// Returns the runs that it started. Resolve each, and hand it to [`Self::dispatch`].
     pub(crate) fn settle(&mut self) -> Vec<JobDraft> {
-        let now = Timestamp::now();
-        for (function, tick) in self.ticks.take_due(now) {
-            self.submit(Command::Tick { function, tick });
+        let now = self.now;
+        self.give_up_on_awaited(now);
+        let due = self.ticks.take_due(now);
+        if !self.catalog.is_paused() {
+            for (function, tick) in due {
+                self.submit(Command::Tick { function, tick });
+            }
+            self.settle_readers(now);
+            self.settle_deliveries(now);
         }
-        self.settle_readers(now);
-        self.settle_deliveries(now);
         let drafts = self.settle_runs();
+        self.dismiss_drained();
         self.unsettled = false;
         drafts
     }
 
     /// When `settle` next has something to do of its own accord.
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
+        if self.catalog.is_paused() {
+            return self.awaited.deadline();
+        }
+        // Without a worker a reader cannot start, and the next one to connect settles anyway.
+        let can_read = self.takers().next().is_some();
         let setbacks = self.catalog.streams().flat_map(|stream| {
-            // Without a worker a reader cannot start, and the next one to connect settles anyway.
-            let reader = stream.reader_setback.as_ref().filter(|_| !self.workers.is_empty());
+            let reader = stream.reader_setback.as_ref().filter(|_| can_read);
             reader.into_iter().chain(&stream.batch_setback)
         });
         let deliveries = self.catalog.unconfirmed().filter_map(|(_, it)| it.setback.as_ref());
         let retries = setbacks.chain(deliveries).filter_map(|setback| setback.retry_at);
-        retries.chain(self.ticks.next()).min()
+        retries.chain(self.ticks.next()).chain(self.awaited.deadline()).min()
     }
 
-    pub(crate) fn add_worker(&mut self, worker: Worker) {
-        self.lose_worker(&worker.name);
-        tracing::info!(worker = worker.name, slots = worker.slots, "worker connected");
-        self.workers.insert(worker.name.clone(), worker);
-        self.unsettled = true;
-    }
-
-    /// Does nothing if the worker has since connected again.
-    pub(crate) fn remove_worker(&mut self, worker: &Worker) {
-        if self.workers.get(&worker.name).is_some_and(|known| known.is_same_session(worker)) {
-            tracing::info!(worker = worker.name, "worker left");
-            self.lose_worker(&worker.name);
-        }
-    }
-
-    fn lose_worker(&mut self, name: &str) {
-        self.workers.remove(name);
-        self.runs.retain(|_, run| run.worker.name != name);
-        self.deliveries.lose_worker(name);
-        self.chores.abandon(name);
-        self.unsettled = true;
-        self.submit(Command::LoseWorker(name.to_owned()));
-    }
-
-    pub(crate) fn receive(&mut self, report: report::Kind) {
+    pub(crate) fn receive(&mut self, from: &Worker, report: report::Kind) {
         match report {
-            report::Kind::Hello(_) => {}
+            report::Kind::Hello(_) | report::Kind::Heartbeat(_) => {}
             report::Kind::Stream(report) => self.receive_from_reader(report),
             report::Kind::RunFinished(finished) => self.finish_run(finished),
             report::Kind::Delivery(report) => self.receive_from_delivery(report),
-            report::Kind::ChoreFinished(finished) => self.chores.finish(finished),
+            report::Kind::ChoreFinished(finished) => self.finish_chore(finished),
+            report::Kind::Leaving(leaving) => self.let_leave(from, leaving.at_once),
         }
     }
 }

@@ -3,7 +3,10 @@
 //! All that goes to a reader waits for the log. An epoch must be durable before files are named
 //! after it, and a position before the source is told that it may forget what came earlier.
 
+use std::collections::BTreeSet;
+
 use tabletide_catalog::Command;
+use tabletide_common::ids::Epoch;
 use tabletide_common::{Name, Result, Timestamp};
 use tabletide_proto::stored::{Setback, Stream};
 use tabletide_proto::worker::{
@@ -11,10 +14,11 @@ use tabletide_proto::worker::{
 };
 
 use super::Scheduler;
+use super::spread::Spread;
 use crate::cluster::Worker;
 
 pub(super) struct Reader {
-    worker: Worker,
+    pub worker: Worker,
     /// The last update sent, which names the epoch.
     told: StreamUpdate,
     /// `None` until it has reached the source.
@@ -42,7 +46,8 @@ impl Scheduler {
     pub(crate) fn ask_to_catch_up(&mut self, stream: &Name) -> u64 {
         self.unsettled = true;
         let catch_up = self.catch_ups.entry(stream.clone()).or_default();
-        catch_up.asked += 1;
+        // A reader may outlive its leader, and remembers the tickets of that one's term.
+        catch_up.asked = catch_up.asked.max(self.catalog.term() << 32) + 1;
         catch_up.asked
     }
 
@@ -52,6 +57,7 @@ impl Scheduler {
 
     pub(super) fn settle_readers(&mut self, now: Timestamp) {
         self.stop_ended_readers();
+        self.make_room();
         let is_over = |setback: &Setback| setback.retry_at.is_some_and(|at| at <= now);
         let (mut to_retry, mut to_start) = (Vec::new(), Vec::new());
         for stream in self.catalog.streams() {
@@ -65,8 +71,53 @@ impl Scheduler {
             }
         }
         to_retry.into_iter().for_each(|stream| self.submit(Command::RetryBatch(stream)));
-        to_start.into_iter().for_each(|stream| self.start_reader(stream));
+        if !to_start.is_empty() {
+            let mut spread = self.spread();
+            for stream in to_start {
+                let Some(worker) = spread.place() else { break };
+                self.start_reader(stream, worker);
+            }
+        }
         self.update_readers();
+    }
+
+    /// Takes over the readers that a worker has kept going since its last session, and stops those
+    /// whose epoch has ended meanwhile.
+    pub(super) fn adopt_readers(&mut self, worker: &Worker, mut reading: BTreeSet<Epoch>) {
+        for stream in self.catalog.streams() {
+            if stream.worker.as_ref() == Some(&worker.name) && reading.remove(&stream.epoch) {
+                let told = update_for(stream, self.catch_ups.get(&stream.name));
+                self.journal.then(worker.deferred(order::Kind::UpdateStream(told)));
+                let reader = Reader { worker: worker.clone(), told, status: None };
+                self.readers.insert(stream.name.clone(), reader);
+            }
+        }
+        for ended in reading {
+            self.journal.then(worker.deferred(order::Kind::StopStream(ended)));
+        }
+    }
+
+    /// Stops the readers of a worker that is draining, and those that another has more room for.
+    fn make_room(&mut self) {
+        // Until all are back, some look idle that are not.
+        let may_shift = self.workers.len() > 1 && self.awaited.deadline().is_none();
+        let mut spread = may_shift.then(|| self.spread());
+        let must_move = |(_, reader): &(&Name, &Reader)| {
+            let worker = &reader.worker.name;
+            // A full load would have to start again.
+            let is_movable = reader.status.is_some_and(|status| !status.loading);
+            self.workers.get(worker).is_some_and(|worker| worker.draining)
+                || (is_movable && spread.as_mut().is_some_and(|spread| spread.shift_from(worker)))
+        };
+        let moving: Vec<_> = self.readers.iter().filter(must_move).map(|it| it.0.clone()).collect();
+        if !moving.is_empty() {
+            moving.into_iter().for_each(|stream| self.submit(Command::StopReader(stream)));
+            self.stop_ended_readers();
+        }
+    }
+
+    fn spread(&self) -> Spread {
+        Spread::new(self.takers(), self.readers.values().map(|reader| &reader.worker))
     }
 
     fn stop_ended_readers(&mut self) {
@@ -80,9 +131,7 @@ impl Scheduler {
         });
     }
 
-    fn start_reader(&mut self, name: Name) {
-        let least_busy = self.workers.values().min_by_key(|worker| self.readers_on(worker));
-        let Some(worker) = least_busy.cloned() else { return };
+    fn start_reader(&mut self, name: Name, worker: Worker) {
         self.submit(Command::StartReader { stream: name.clone(), worker: worker.name.clone() });
         let Ok(stream) = self.catalog.stream(&name) else { return };
         match self.start_order(stream) {
@@ -151,7 +200,8 @@ impl Scheduler {
             }
             Some(stream_report::Kind::Status(status)) => {
                 if let Some(reader) = reader {
-                    reader.status = Some(status);
+                    // From its first, it may be moved.
+                    self.unsettled |= reader.status.replace(status).is_none();
                 }
             }
             Some(stream_report::Kind::Warning(warning)) => {

@@ -45,12 +45,14 @@ impl Scheduler {
 
     fn start_next_run(&mut self) -> Option<JobDraft> {
         let free_slots = |worker: &Worker| worker.slots.saturating_sub(self.runs_on(worker));
-        let mut free = self.workers.values().filter(|worker| free_slots(worker) > 0).peekable();
+        let mut free = self.takers().filter(|worker| free_slots(worker) > 0).peekable();
         free.peek()?;
         let step = self.catalog.ready_steps().next()?;
-        // The worker that ran the plan's first step has its files and its code at hand.
-        let first = self.catalog.plan(step.plan)?.steps.first()?.run.as_ref();
-        let is_familiar = |worker: &Worker| first.is_some_and(|run| run.worker == worker.name);
+        // The worker that ran the plan's first step, or read its batch, has the files at hand.
+        let first = self.catalog.plan(step.plan)?.steps.first()?;
+        let reader = || Some(&self.readers.get(&first.function)?.worker.name);
+        let familiar = first.run.as_ref().map(|run| &run.worker).or_else(reader);
+        let is_familiar = |worker: &Worker| familiar == Some(&worker.name);
         let worker = free.max_by_key(|worker| (is_familiar(worker), free_slots(worker)))?.clone();
 
         self.execute(Command::StartRun { step, worker: worker.name.clone() }, "").ok()?;
@@ -82,9 +84,10 @@ impl Scheduler {
     pub(crate) fn dispatch(&mut self, attempt: Attempt, job: Result<ResolvedJob>) {
         let Some(run) = self.runs.get_mut(&attempt) else { return };
         match job {
-            Ok(job) if self.catalog.awaits(run.step, attempt) => {
-                run.consumed = Some(job.consumed);
-                run.worker.send(order::Kind::Run(job.job));
+            Ok(ResolvedJob { mut job, consumed }) if self.catalog.awaits(run.step, attempt) => {
+                job.traceparent = self.observer.traceparent(run.step.plan, Some(attempt));
+                run.consumed = Some(consumed);
+                run.worker.send(order::Kind::Run(job));
             }
             Ok(_) => self.end_run(attempt, |_| Err(Code::Cancelled.because("not sent").into())),
             Err(error) => self.end_run(attempt, |_| Err(error.into())),

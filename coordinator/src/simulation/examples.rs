@@ -6,11 +6,12 @@ use tabletide_catalog::{Command, Declared, RegisterMode, Resets};
 use tabletide_common::ids::{Epoch, PlanId};
 use tabletide_common::{Code, Timestamp};
 use tabletide_proto::stored::{
-    Connection, PlanStatus, Position, RunOptions, SourceRows, StreamDefinition,
+    Connection, Mark, PlanStatus, Position, RunOptions, SourceRows, StreamDefinition,
 };
 use tabletide_proto::worker::BatchReady;
 
 use super::{Started, World, function, name, rows};
+use crate::read::Direction::{NewestFirst, OldestFirst};
 
 impl World {
     async fn start_next(&mut self) -> Started {
@@ -115,6 +116,32 @@ async fn a_failed_plan_is_sealed_after_seven_days() {
     world.seal_and_checkpoint(0).await;
     assert!(world.catalog.plan(plan).is_none());
     assert_eq!(world.archive.plan(&world.catalog.plan_history(), plan).await.unwrap().id, plan);
+}
+
+#[tokio::test]
+async fn a_long_history_is_listed_briefly_and_found_whole() {
+    let mut world = World::new();
+    world.register(vec![function("f", &[], &[], &["t"])]).unwrap();
+    let mut plans = Vec::new();
+    for file in 0..100 {
+        plans.push(world.trigger(&name("f")));
+        let run = world.start_next().await;
+        world.succeed(&run, &[Some(file.to_string())]).unwrap();
+        world.seal_and_checkpoint(0).await;
+    }
+    world.restart();
+    let (archive, history) = (&world.archive, world.catalog.plan_history());
+    assert!(history.segments.len() < 15, "{} segments are listed", history.segments.len());
+
+    let listed = archive.plans(&history, None, |_| true, 70).await.unwrap();
+    assert!(listed.iter().map(|plan| &plan.id).eq(plans.iter().rev().take(70)));
+    let table = archive.plan(&history, plans[0]).await.unwrap().steps[0].writes[0].table_id;
+    let history = world.catalog.table_history(table);
+    let place = |mark: Mark| mark.number.cmp(&mark.number.clamp(30, 90));
+    for (direction, numbers) in [(OldestFirst, [30, 31, 32]), (NewestFirst, [90, 89, 88])] {
+        let found = archive.versions(&history, place, |_| true, direction, 3).await.unwrap();
+        assert!(found.iter().map(|version| version.number).eq(numbers));
+    }
 }
 
 #[test]

@@ -11,7 +11,8 @@ use tabletide_common::ids::{Attempt, PlanId};
 use tabletide_common::selector::parse_reference;
 use tabletide_common::{Code, Name, Result, Timestamp};
 use tabletide_proto::stored::{
-    Checkpoint, DataFile, Definition, FileSet, Input, Output, Receipt, Record, Written,
+    Checkpoint, DataFile, Definition, FileSet, HistorySealed, Input, Output, Receipt, Record,
+    Segment, Written,
 };
 use tabletide_proto::worker::frame::Rows;
 use tabletide_table::Store;
@@ -112,12 +113,17 @@ impl World {
 
     async fn seal_and_checkpoint(&mut self, keep: usize) {
         let path = format!("history/{}", self.catalog.checkpoint().counters.clock.0);
-        if let Some((segment, sealed)) = self.catalog.prepare_segment(path, keep, self.now) {
+        self.seal(self.catalog.prepare_segment(path.clone(), keep, self.now)).await;
+        self.seal(self.catalog.prepare_index(format!("{path}-index"), 2)).await;
+        self.checkpoint = self.catalog.checkpoint();
+        self.log.clear();
+    }
+
+    async fn seal(&mut self, prepared: Option<(Segment, HistorySealed)>) {
+        if let Some((segment, sealed)) = prepared {
             codec::put(&self.store, &sealed.segment.path, segment).await.unwrap();
             self.execute(Command::SealHistory(sealed)).unwrap();
         }
-        self.checkpoint = self.catalog.checkpoint();
-        self.log.clear();
     }
 
     /// Loses memory and all workers. What is stored must give the same catalog back.
@@ -130,7 +136,8 @@ impl World {
         assert_eq!(catalog.checkpoint(), self.catalog.checkpoint());
         self.catalog = catalog;
         self.execute(Command::StartTerm).unwrap();
-        self.execute(Command::LoseWorker("worker".into())).unwrap();
+        let (worker, keeps) = ("worker".into(), Default::default());
+        self.execute(Command::Relieve { worker, keeps, was_lost: false }).unwrap();
     }
 
     /// The file of a table's newest version with data.

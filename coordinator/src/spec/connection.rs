@@ -1,12 +1,20 @@
 //! Connections. No error here quotes a value, since any of them may be a password.
 
 use serde_json::Value;
-use tabletide_common::descriptor::{ConnectionInfo, Descriptor};
+use tabletide_common::descriptor::{ConnectionDescriptor, ConnectionInfo};
+use tabletide_common::nearest::did_you_mean;
 use tabletide_common::{Code, Error, Result, limits};
 use tabletide_proto::{api, stored};
 
 use super::Descriptors;
 use crate::vault::Vault;
+
+/// What a connection file may have as its `type`.
+struct ConnectionType<'a> {
+    name: String,
+    system: &'static str,
+    descriptor: &'a dyn ConnectionDescriptor,
+}
 
 impl Descriptors {
     pub(crate) fn connection(
@@ -15,9 +23,9 @@ impl Descriptors {
         vault: &Vault,
     ) -> Result<stored::Connection> {
         limits::check_size("the connection", given.spec_json.len(), limits::CONNECTION_BYTES)?;
-        let (descriptor, _) = self
+        let ConnectionType { system, descriptor, .. } = self
             .types()
-            .find(|(_, known)| *known == given.r#type)
+            .find(|known| known.name == given.r#type)
             .ok_or_else(|| self.unknown_type(&given.r#type))?;
         let spec = serde_json::from_str::<Value>(&given.spec_json).ok().filter(Value::is_object);
         let spec =
@@ -29,7 +37,7 @@ impl Descriptors {
         descriptor.redact(&mut shown);
         Ok(stored::Connection {
             r#type: given.r#type,
-            system: descriptor.system().to_owned(),
+            system: system.to_owned(),
             sealed_spec: vault.seal(&plain.to_string())?,
             shown_spec: shown.to_string(),
             address,
@@ -40,33 +48,36 @@ impl Descriptors {
     /// `wanted` is a connection type or its class, with or without `Conn`, or a system.
     pub(crate) fn template(&self, wanted: &str) -> Result<String> {
         let wanted = if wanted.eq_ignore_ascii_case("postgresql") { "postgres" } else { wanted };
-        let matches = |(descriptor, known): &(&dyn Descriptor, String)| {
-            let class = known.rsplit(':').next().unwrap_or(known);
-            [known, class, descriptor.system()]
+        let matches = |known: &ConnectionType| {
+            let class = known.name.rsplit(':').next().unwrap_or(&known.name);
+            [known.name.as_str(), class, known.system]
                 .into_iter()
                 .flat_map(|name| [name, name.trim_end_matches("Conn")])
                 .any(|name| name.eq_ignore_ascii_case(wanted))
         };
-        let (descriptor, known) =
+        let ConnectionType { name, descriptor, .. } =
             self.types().find(matches).ok_or_else(|| self.unknown_type(wanted))?;
         let spec = descriptor.template();
-        Ok(format!("kind: connectionDef\napiVersion: '1.0'\ntype: {known}\nspec:\n{spec}"))
+        Ok(format!("kind: connectionDef\napiVersion: '1.0'\ntype: {name}\nspec:\n{spec}"))
     }
 
-    fn types(&self) -> impl Iterator<Item = (&dyn Descriptor, String)> {
-        self.0.iter().filter(|descriptor| descriptor.has_connection()).flat_map(|descriptor| {
-            let system = descriptor.system();
-            let typed =
-                move |class| (descriptor.as_ref(), format!("tabsdatak.conn.{system}:{class}Conn"));
-            descriptor.classes().iter().map(typed)
+    fn types(&self) -> impl Iterator<Item = ConnectionType<'_>> {
+        self.0.iter().flat_map(|of_system| {
+            let system = of_system.system();
+            of_system.classes().iter().filter_map(move |class| {
+                let name = format!("tabsdatak.conn.{system}:{class}Conn");
+                Some(ConnectionType { name, system, descriptor: of_system.connection()? })
+            })
         })
     }
 
     fn unknown_type(&self, given: &str) -> Error {
-        let known: Vec<_> = self.types().map(|(_, known)| known).collect();
+        let known: Vec<_> = self.types().map(|known| known.name).collect();
+        let systems = self.types().map(|known| known.system);
+        let guess = did_you_mean(given, known.iter().map(String::as_str).chain(systems));
         Code::InvalidConnection
             .because(format!("{given:?} is not a connection type"))
-            .fix(format!("Use one of: {}.", known.join(", ")))
+            .fix(format!("{guess}Use one of: {}.", known.join(", ")))
     }
 }
 

@@ -17,11 +17,24 @@ use crate::scheduler::{Scheduler, other_answer};
 const AT_ONCE: usize = 2;
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
-struct Untidy {
+pub(crate) struct Untidy {
     table: Name,
     id: TableId,
     version: u64,
     contents: Contents,
+}
+
+impl Untidy {
+    pub(crate) fn chore(&self) -> chore::Kind {
+        chore::Kind::Compact(self.contents.clone())
+    }
+
+    pub(crate) fn install(self, result: chore_finished::Result) -> Result<Command> {
+        let chore_finished::Result::Compacted(compaction) = result else {
+            return Err(other_answer());
+        };
+        Ok(Command::Compacted { table: self.table, id: self.id, version: self.version, compaction })
+    }
 }
 
 pub(crate) async fn compact_continuously(handle: Handle) -> Result<()> {
@@ -46,8 +59,12 @@ pub(crate) async fn compact_continuously(handle: Handle) -> Result<()> {
 }
 
 /// Takes the tables in turn, going on from `after`.
-fn next_untidy(scheduler: &Scheduler, busy: &BTreeSet<TableId>, after: &Name) -> Option<Untidy> {
-    scheduler.workers().next()?;
+pub(crate) fn next_untidy(
+    scheduler: &Scheduler,
+    busy: &BTreeSet<TableId>,
+    after: &Name,
+) -> Option<Untidy> {
+    scheduler.takers().next()?;
     let free = || scheduler.catalog().untidy_tables().filter(|table| !busy.contains(&table.id));
     let table = free().find(|table| table.name > *after).or_else(|| free().next())?;
     let (version, contents) = (table.head.as_ref()?.number, table.contents()?.clone());
@@ -65,12 +82,8 @@ async fn compact_or_rest(handle: Handle, untidy: Untidy) -> TableId {
     id
 }
 
-async fn compact(handle: &Handle, Untidy { table, id, version, contents }: Untidy) -> Result<()> {
+async fn compact(handle: &Handle, untidy: Untidy) -> Result<()> {
     // The lease lasts until the catalog names the new files.
-    let (result, _lease) = handle.chore(chore::Kind::Compact(contents)).await?;
-    let chore_finished::Result::Compacted(compaction) = result else { return Err(other_answer()) };
-    handle
-        .execute(Command::Compacted { table, id, version, compaction }, String::new())
-        .await
-        .map(drop)
+    let (result, _lease) = handle.chore(untidy.chore()).await?;
+    handle.execute(untidy.install(result)?, String::new()).await.map(drop)
 }

@@ -2,16 +2,26 @@
 
 use std::cmp::Ordering;
 
-use tabletide_catalog::Command;
+use tabletide_catalog::{Command, ExpiryBounds};
 use tabletide_common::{Result, Timestamp};
 use tabletide_proto::stored::{Horizon, Mark, Version};
+use tabletide_table::Store;
 
 use super::Upkeep;
-use crate::read::Direction;
+use crate::read::{Archive, Direction};
 
 pub(super) async fn expire(Upkeep { handle, archive, store, .. }: &Upkeep) -> Result<()> {
+    let bounds = handle.read(|catalog| Ok(catalog.expiry_bounds(Timestamp::now()))).await?;
+    handle.execute(expiry(store, archive, bounds).await?, String::new()).await.map(drop)
+}
+
+pub(crate) async fn expiry(
+    store: &Store,
+    archive: &Archive,
+    all: Vec<ExpiryBounds>,
+) -> Result<Command> {
     let mut horizons = Vec::new();
-    for bounds in handle.read(|catalog| Ok(catalog.expiry_bounds(Timestamp::now()))).await? {
+    for bounds in all {
         let place = |mark: Mark| match mark {
             _ if mark.number <= bounds.horizon.number.max(1) => Ordering::Less,
             _ if bounds.allows(mark) => Ordering::Equal,
@@ -30,5 +40,5 @@ pub(super) async fn expire(Upkeep { handle, archive, store, .. }: &Upkeep) -> Re
             horizons.push((oldest_kept.table, Horizon { mark: oldest_kept.mark(), freed_bytes }));
         }
     }
-    handle.execute(Command::Expire(horizons), String::new()).await.map(drop)
+    Ok(Command::Expire(horizons))
 }

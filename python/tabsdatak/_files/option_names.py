@@ -1,14 +1,17 @@
 """Sorts the names in `format_cfg` into those that take effect, do nothing, or are refused."""
 
 import inspect
+import pkgutil
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 
+from tabsdatak import conn
 from tabsdatak._errors import invalid, shown
 
-# The same as the server's, which judges the keys of the other settings dicts.
-_TOLERATED = ("tabsdata.", "postgres", "mysql", "db2", "kafka", "localfile", "s3", "servicelog")
+_MODULES = (module.name for module in pkgutil.iter_modules(conn.__path__))
+_SYSTEMS = [name for name in _MODULES if name != "common" and not name.startswith("_")]
+_TOLERATED = ("tabsdata.", *_SYSTEMS)
 
 # They say how Polars works, not what comes out. Some are from its earlier versions.
 _TUNING = (

@@ -47,6 +47,8 @@ class Request(TypedDict):
     attributes: str
     # The run's limit.
     memory_bytes: NotRequired[int | None]
+    # With one, a line `{"phase": NAME}` is sent as each phase begins.
+    traceparent: NotRequired[str | None]
 
 
 class Query(TypedDict):

@@ -22,6 +22,7 @@ from tabsdatak._runner.outputs import Outputs
 from tabsdatak._runner.parquet import COMPRESSION
 from tabsdatak._runner.protocol import Request, Success
 from tabsdatak._runner.returned import OutputError
+from tabsdatak._runner.trace import Trace
 from tabsdatak.api._declaration import Declaration
 
 
@@ -29,7 +30,8 @@ def serve(channel: Channel) -> NoReturn:
     _warm_up()
     channel.send({"ready": True})
     for request in channel.requests():
-        reply = query.answer(request) if "sql" in request else _answer(request)
+        trace = Trace(channel, request.get("traceparent"))
+        reply = query.answer(request) if "sql" in request else _answer(request, trace)
         flush_output()
         channel.send(reply)
     os._exit(0)
@@ -42,14 +44,15 @@ def _warm_up() -> None:
     pl.scan_parquet(buffer.getvalue()).with_columns(pl.col("n") + 1).collect()
 
 
-def _answer(request: Request) -> Mapping[str, object]:
+def _answer(request: Request, trace: Trace) -> Mapping[str, object]:
     function = None
     try:
         os.chdir(request["bundle"])
         if limit := request.get("memory_bytes"):
             memory.fit_to(limit)
+        trace.enter("import")
         function, declaration = _function(request["bundle"], request["file"], request["function"])
-        return _run(function, declaration, request)
+        return _run(function, declaration, request, trace)
     except BaseException as error:  # `sys.exit` and Polars' panics fail a run like anything else
         failure = _describe(error, request, function)
     with suppress(Exception):
@@ -64,11 +67,15 @@ def _function(bundle: str, file: str, name: str) -> tuple[Callable[..., object],
     return getattr(module, name), declaration
 
 
-def _run(function: Callable[..., object], declaration: Declaration, request: Request) -> Success:
+def _run(
+    function: Callable[..., object], declaration: Declaration, request: Request, trace: Trace
+) -> Success:
+    trace.enter("read")
     folder = request["output_dir"]
     inputs = Inputs(request["inputs"], declaration.source, folder)
     arguments: list[object] = [*inputs.arguments(declaration.signature.slots)]
     context = attributes.decode(request["attributes"])
+    trace.enter("call")
     match declaration.signature.context:
         case None:
             returned = function(*arguments)
@@ -76,6 +83,7 @@ def _run(function: Callable[..., object], declaration: Declaration, request: Req
             returned = function(*arguments, context)
         case Parameter(name=name):
             returned = function(*arguments, **{name: context})
+    trace.enter("write")
     changed_attributes = attributes.encode(context)
     if declaration.destination is None:
         outputs = Outputs(declaration, inputs, folder).store(returned)
@@ -92,7 +100,7 @@ def _describe(
         describe,
         folder=Path(request["bundle"]),
         code="FUNCTION_FAILED",
-        fix=f"Correct {name} in {file}, and run `tdk fn update --name {name} --path FILE`.",
+        fix=f"Correct {name} in {file}, and register the file again with `--update`.",
     )
     if isinstance(error, OutputError):
         return describe_failure(error.reason, subject=error.subject, function=function)

@@ -1,9 +1,9 @@
-"""Which server to ask and which token to show, by the same rules as `tdk`."""
+"""Which servers to ask and which token to show, by the same rules as `tdk`."""
 
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -42,19 +42,47 @@ class Address:
         return f"{self.host}:{self.port}"
 
 
-def find_login(server: str | None, token: str | None) -> tuple[Address, str | None]:
-    """Arguments and variables come before the saved login, whose token goes only to its server."""
+@dataclass(frozen=True)
+class Login:
+    """The coordinators of one cluster, what they are shown, and what vouches for them."""
+
+    addresses: tuple[Address, ...]
+    token: str | None = field(repr=False)
+    tls_ca: str | None
+
+    def root_certificates(self) -> bytes | None:
+        """`None` for those of the system."""
+        if not (self.tls_ca and any(address.tls for address in self.addresses)):
+            return None
+        try:
+            pem = Path(self.tls_ca).read_bytes()
+        except OSError as error:
+            cause = f"cannot read the certificate authority {self.tls_ca}: {error.strerror}"
+            raise ApiException("INVALID_ARGUMENT", cause) from None
+        if b"-----BEGIN CERTIFICATE-----" not in pem:
+            raise ApiException("INVALID_ARGUMENT", f"{self.tls_ca} holds no PEM certificate")
+        return pem
+
+
+def find_login(
+    server: str | None, token: str | None, tls_ca: str | os.PathLike[str] | None
+) -> Login:
+    """Arguments and variables come before the saved login, which holds only for its servers."""
     server, token = _given(server, "TDK_SERVER"), _given(token, "TDK_TOKEN")
-    address = Address.parse(server) if server else None
-    if address and token:
-        return address, token
-    if saved := _saved_login():
-        saved_address, saved_token = saved
-        if address in (None, saved_address):
-            return saved_address, token or saved_token
-    if not (address or token):
+    tls_ca = _given(os.fspath(tls_ca or ""), "TDK_TLS_CA")
+    addresses = _addresses(server) if server else ()
+    lacks_trust = not tls_ca and any(address.tls for address in addresses)
+    if addresses and token and not lacks_trust:
+        return Login(addresses, token, tls_ca)
+    if (saved := _saved_login()) and set(addresses) <= set(saved.addresses):
+        return Login(addresses or saved.addresses, token or saved.token, tls_ca or saved.tls_ca)
+    if not (addresses or token):
         raise ApiException("UNAUTHENTICATED", "not logged in", START_A_SERVER)
-    return address or Address(), token
+    return Login(addresses or (Address(),), token, tls_ca)
+
+
+def _addresses(text: str) -> tuple[Address, ...]:
+    return tuple(Address.parse(each.strip()) for each in text.split(","))
 
 
 def _given(argument: str | None, variable: str) -> str | None:
@@ -62,7 +90,7 @@ def _given(argument: str | None, variable: str) -> str | None:
     return (argument or os.environ.get(variable, "")).strip() or None
 
 
-def _saved_login() -> tuple[Address, str] | None:
+def _saved_login() -> Login | None:
     path = Path(os.environ.get("TDK_HOME") or Path.home() / ".tdk", "login.json")
     try:
         saved = json.loads(path.read_bytes())
@@ -74,5 +102,6 @@ def _saved_login() -> tuple[Address, str] | None:
         saved = None
     match saved:
         case {"server": str(server), "token": str(token)}:
-            return Address.parse(server), token
+            tls_ca = saved.get("tls_ca")
+            return Login(_addresses(server), token, str(tls_ca) if tls_ca else None)
     raise ApiException("CORRUPT", f"{path} is not a login", "Run `tdk login`.")

@@ -1,1 +1,3 @@
-"""The settings of sources: a module per system. The server does the reading."""
+"""The settings of sources and destinations: a module per system. The server does the I/O."""
+
+__all__: list[str] = []

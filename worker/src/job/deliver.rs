@@ -10,8 +10,10 @@ use tabletide_proto::stored::parcel::Contents;
 use tabletide_proto::stored::{FileSet, Nothing};
 use tabletide_proto::worker::delivery_report::Kind;
 use tabletide_proto::worker::{Consignment, DeliveryJob, DeliveryReport, report};
-use tabletide_table::{Store, arrow_schema, scan_slowly};
+use tabletide_table::{LocalFile, Store, arrow_schema, scan_slowly};
+use tabletide_telemetry::trace::TRACED;
 use tokio::sync::oneshot;
+use tracing::{Instrument, info_span};
 
 use super::catching_panics;
 use crate::session::Reports;
@@ -29,8 +31,9 @@ pub(super) async fn run(
     let report = |kind| report::Kind::Delivery(DeliveryReport { attempt, kind: Some(kind) });
     let discarded = || Code::Cancelled.because("the delivery was discarded");
     let both_phases = async {
-        let prepared = tokio::select! {
-            prepared = within(limit, prepare(shared, job)) => prepared?,
+        let preparing = prepare(shared, job).instrument(info_span!(target: TRACED, "prepare"));
+        let (prepared, _files) = tokio::select! {
+            prepared = within(limit, preparing) => prepared?,
             _ = &mut verdict => return Err(discarded()),
         };
         failpoint::reach("after-prepare").await;
@@ -40,7 +43,7 @@ pub(super) async fn run(
             return Err(discarded());
         }
         failpoint::reach("before-confirm").await;
-        within(limit, prepared.confirm()).await?;
+        within(limit, prepared.confirm()).instrument(info_span!(target: TRACED, "confirm")).await?;
         failpoint::reach("after-confirm").await;
         Ok(())
     };
@@ -59,16 +62,20 @@ async fn within<T>(limit: Duration, phase: impl Future<Output = Result<T>>) -> R
     })
 }
 
-async fn prepare(shared: &Shared, job: DeliveryJob) -> Result<Box<dyn Prepared>> {
+/// Also gives the files that the destination may read until it is confirmed.
+async fn prepare(shared: &Shared, job: DeliveryJob) -> Result<(Box<dyn Prepared>, Vec<LocalFile>)> {
     let Connection { connector, spec } = shared.connect(&job.connection)?;
-    let mut shipments = Vec::new();
+    let (mut shipments, mut files) = (Vec::new(), Vec::new());
     for Consignment { shipment, key, confirmed, reconnected } in job.consignments {
         let mut parcels = Vec::new();
         for parcel in shipment.parcels {
             parcels.push(match parcel.contents {
                 Some(Contents::Rows(set)) => Some(Parcel::Rows(rows(&shared.store, set)?)),
                 Some(Contents::File(file)) => {
-                    Some(Parcel::File(shared.store.local_path(&file).await?))
+                    let local = shared.store.local_file(&file).await?;
+                    let parcel = Parcel::File(local.path().to_owned());
+                    files.push(local);
+                    Some(parcel)
                 }
                 None => None,
             });
@@ -91,7 +98,7 @@ async fn prepare(shared: &Shared, job: DeliveryJob) -> Result<Box<dyn Prepared>>
         is_repeat: job.is_repeat,
         shipments,
     };
-    connector.prepare(delivery).await
+    Ok((connector.prepare(delivery).await?, files))
 }
 
 fn rows(store: &Store, set: FileSet) -> Result<Rows> {

@@ -94,7 +94,8 @@ async fn request(
     tokio::fs::create_dir(&scratch).await.context(Code::Storage, "cannot make a scratch folder")?;
     let memory = match &fetch.memory {
         Some(file) => {
-            let read = tokio::fs::read(store.local_path(file).await?).await;
+            let local = store.local_file(file).await?;
+            let read = tokio::fs::read(local.path()).await;
             Some(Bytes::from(read.context(Code::Storage, format!("cannot read {}", file.path))?))
         }
         None => None,

@@ -9,7 +9,9 @@ use tabletide_proto::stored::{Failure, FileSet, ModeKind, Parcel, Written};
 use tabletide_proto::worker::frame::Rows;
 use tabletide_proto::worker::{Frame, OutputTable, Parameter, RunFinished, RunJob, RunOutput};
 use tabletide_table::{Change, Given, Store};
+use tabletide_telemetry::trace::{self, TRACED};
 use tokio::sync::oneshot;
+use tracing::{Instrument, Span, info_span};
 
 use super::frames::{Frames, Lent};
 use super::{catching_panics, fetch};
@@ -58,7 +60,8 @@ async fn execute(shared: &Shared, job: &RunJob, log: &LogFile) -> Result<RunFini
     let mut inputs = Vec::new();
     let mut source_memory = None;
     if let Some(fetch) = &job.fetch {
-        let harvest = fetch::run(shared, job, fetch, frames.output_dir(), log).await?;
+        let harvest = fetch::run(shared, job, fetch, frames.output_dir(), log);
+        let harvest = harvest.instrument(info_span!(target: TRACED, "fetch")).await?;
         source_memory = harvest.memory;
         for fetch::Slot { rows, files } in harvest.slots {
             let many = rows.is_none();
@@ -67,16 +70,26 @@ async fn execute(shared: &Shared, job: &RunJob, log: &LogFile) -> Result<RunFini
         }
     }
     for Parameter { many, frames: given } in &job.parameters {
-        inputs.push(Input {
-            many: *many,
-            frames: frames.lend_all(given).await?,
-            files: Vec::new(),
-        });
+        let lent = frames.lend_all(given).instrument(info_span!(target: TRACED, "load")).await?;
+        inputs.push(Input { many: *many, frames: lent, files: Vec::new() });
     }
-    let returned = call(shared, job, &frames, &inputs, log).await?;
+    let returned = call(shared, job, &frames, &inputs, log);
+    let returned = returned.instrument(info_span!(target: TRACED, "runner")).await?;
     frames.runner_is_done();
 
-    let (frames, inputs) = (&frames, &inputs[..]);
+    let stored = keep(shared, job, &frames, &inputs, returned);
+    let finished = stored.instrument(info_span!(target: TRACED, "store")).await?;
+    Ok(RunFinished { source_memory, ..finished })
+}
+
+/// Makes what the function returned durable.
+async fn keep(
+    shared: &Shared,
+    job: &RunJob,
+    frames: &Frames<'_>,
+    inputs: &[Input],
+    returned: protocol::Returned,
+) -> Result<RunFinished> {
     let stored = returned.outputs.into_iter().enumerate().map(|(index, output)| async move {
         let prefix = layout::run_output(job.attempt, index);
         Ok::<_, Error>(match output {
@@ -93,7 +106,7 @@ async fn execute(shared: &Shared, job: &RunJob, log: &LogFile) -> Result<RunFini
         })
     });
     let (attempt, attributes) = (job.attempt, returned.attributes);
-    let mut finished = RunFinished { attempt, attributes, source_memory, ..RunFinished::default() };
+    let mut finished = RunFinished { attempt, attributes, ..RunFinished::default() };
     if job.outputs.is_empty() {
         let parcels = try_join_all(stored).await?.into_iter();
         finished.parcels = parcels.map(|contents| Parcel { contents }).collect();
@@ -141,6 +154,7 @@ async fn call(
         inputs: inputs.collect(),
         attributes: &job.attributes,
         memory_bytes: needs.memory_bytes,
+        traceparent: trace::traceparent(&Span::current()),
     };
     let returned = shared.runners.call(needs, &request, Some(log)).await?;
     let registered = job.outputs.len() + job.parcels as usize;
@@ -182,11 +196,7 @@ async fn write(
         ModeKind::Merge => store.merge(change, &table.mode.keys, table.afresh).await?,
         _ => store.append(change).await?,
     };
-    Ok(Written {
-        returned: changed.returned,
-        contents: Some(changed.contents),
-        bytes: changed.written_bytes + changed.adopted_bytes,
-    })
+    Ok(changed.into())
 }
 
 fn timed_out(job: &RunJob, timeout: Duration) -> Error {

@@ -1,7 +1,6 @@
 //! One-off work that the coordinator orders.
 
 mod check;
-mod compact;
 mod deliver;
 mod fetch;
 mod frames;
@@ -14,12 +13,14 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use tabletide_common::ids::Attempt;
-use tabletide_common::{Code, Error};
+use tabletide_common::{Code, Error, layout};
 use tabletide_proto::worker::{
-    Chore, ChoreFinished, DeliveryJob, RunJob, chore, chore_finished, report,
+    Chore, ChoreFinished, DeliveryJob, RunJob, chore, chore_finished, delivery_report, report,
 };
+use tabletide_telemetry::trace::{self, TRACED};
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, JoinSet};
+use tracing::{Instrument, Span, info_span};
 
 use crate::Shared;
 use crate::session::Reports;
@@ -52,9 +53,12 @@ impl Jobs {
         self.cancels.retain(|_, cancel| !cancel.is_closed());
         self.cancels.insert(job.attempt, cancel);
         let shared = self.shared.clone();
-        self.spawn(async move {
+        let RunJob { plan, function, attempt, .. } = &job;
+        let span = info_span!(target: TRACED, "execute", %plan, %function, %attempt);
+        trace::adopt(&span, job.traceparent.as_deref());
+        self.spawn(traced(span, async move {
             report::Kind::RunFinished(function::run(&shared, job, cancelled).await)
-        });
+        }));
     }
 
     /// The run is still reported as finished, which frees its slot.
@@ -69,7 +73,11 @@ impl Jobs {
         self.verdicts.retain(|_, verdict| !verdict.is_closed());
         self.verdicts.insert(job.attempt, verdict);
         let (shared, reports) = (self.shared.clone(), self.reports.clone());
-        self.spawn(async move { deliver::run(&shared, job, &reports, heard).await });
+        let DeliveryJob { plan, attempt, consignments, .. } = &job;
+        let collection = consignments.first().map(|it| it.shipment.subscriber.collection.as_str());
+        let span = info_span!(target: TRACED, "deliver", %plan, collection, %attempt);
+        trace::adopt(&span, job.traceparent.as_deref());
+        self.spawn(traced(span, async move { deliver::run(&shared, job, &reports, heard).await }));
     }
 
     pub(crate) fn confirm(&mut self, attempt: Attempt) {
@@ -107,6 +115,23 @@ impl Jobs {
     }
 }
 
+/// Runs a job in `span`, which fails if the job reports a failure.
+async fn traced(span: Span, job: impl Future<Output = report::Kind>) -> report::Kind {
+    let report = job.instrument(span.clone()).await;
+    let failure = match &report {
+        report::Kind::RunFinished(finished) => finished.failure.as_ref(),
+        report::Kind::Delivery(delivery) => match &delivery.kind {
+            Some(delivery_report::Kind::Failed(failure)) => Some(failure),
+            _ => None,
+        },
+        _ => None,
+    };
+    if let Some(failure) = failure {
+        trace::fail(&span, Code::from_text(&failure.code));
+    }
+    report
+}
+
 async fn do_chore(
     shared: &Shared,
     id: Attempt,
@@ -116,7 +141,10 @@ async fn do_chore(
     match kind.ok_or_else(|| Code::Internal.because("this worker does not know the chore"))? {
         chore::Kind::Check(job) => check::run(shared, job).await.map(Checked),
         chore::Kind::Query(job) => query::run(shared, id, job).await.map(Queried),
-        chore::Kind::Compact(contents) => compact::run(shared, id, &contents).await.map(Compacted),
+        chore::Kind::Compact(contents) => {
+            let round = shared.store.compact(&contents, &layout::chore_output(id)).await;
+            round.map(|round| Compacted(round.map(Into::into).unwrap_or_default()))
+        }
     }
 }
 

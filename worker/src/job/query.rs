@@ -7,17 +7,21 @@ use tabletide_common::{Code, Context, Error, Result, layout};
 use tabletide_proto::stored::FileSet;
 use tabletide_proto::worker::QueryJob;
 
-use super::frames::Frames;
+use super::frames::{Frames, Lent};
 use crate::Shared;
 use crate::runner::{Needs, protocol};
 
 pub(super) async fn run(shared: &Shared, id: Attempt, job: QueryJob) -> Result<FileSet> {
     let _slot =
         shared.queries.acquire().await.context(Code::Unavailable, "the worker is stopping")?;
-    let mut frames = Frames::new(shared)?;
-    let mut tables = BTreeMap::new();
-    for (identifier, frame) in &job.tables {
-        tables.extend(frames.lend(frame).await?.map(|lent| (identifier.as_str(), lent.local)));
+    let frames = Frames::new(shared)?;
+    let (identifiers, named): (Vec<_>, Vec<_>) = job.tables.into_iter().unzip();
+    let (mut tables, mut files_in_use) = (BTreeMap::new(), Vec::new());
+    for (identifier, lent) in identifiers.iter().zip(frames.lend_all(&named).await?) {
+        if let Some(Lent { local, held, .. }) = lent {
+            tables.insert(identifier.as_str(), local);
+            files_in_use.push(held);
+        }
     }
     // No bundle has an empty hash, so these runners never hold a function's code.
     let needs = Needs { memory_bytes: shared.runners.default_memory_bytes(), ..Needs::default() };

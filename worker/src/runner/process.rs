@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use prometheus_client::metrics::counter::Counter;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Serialize;
 use tabletide_common::{Code, Context, Error, Result};
 use tabletide_proto::stored::Failure;
+use tabletide_telemetry::metric;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{Instant, interval_at};
@@ -23,6 +26,9 @@ use crate::log_file::LogFile;
 const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(50);
 /// The most that a pipe holds.
 const PIPE_BYTES: usize = 64 << 10;
+
+static STARTED: LazyLock<Counter> =
+    LazyLock::new(|| metric("runners_started", "Python processes started", Counter::default()));
 
 /// Kills a process and all that it started when dropped.
 pub(super) struct Group(Option<Pid>);
@@ -66,6 +72,7 @@ impl Runner {
             .spawn()
             .map_err(|error| cannot_start(format!("cannot start {}: {error}", python.display())))?;
         let group = Group::of(&child);
+        STARTED.inc();
         let (Some(pid), Some(requests), Some(replies), Some(printed)) =
             (child.id(), child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -110,6 +117,8 @@ impl Runner {
         let mut memory_checks =
             interval_at(Instant::now() + MEMORY_CHECK_EVERY, MEMORY_CHECK_EVERY);
         let (mut prints, mut replies) = (true, true);
+        // Held here, so that a runner that is killed still shows where it was.
+        let mut open_phase = None;
         loop {
             tokio::select! {
                 // A write fails if the runner has died, which `wait` then explains.
@@ -124,6 +133,7 @@ impl Runner {
                     Ok(Some(line)) => {
                         match serde_json::from_str(&line).context(Code::Internal, "the runner's reply")? {
                             Reply::Ready { ready } => self.ready = ready,
+                            Reply::Entered { phase } => drop(open_phase.replace(phase.span())),
                             Reply::Returned(returned) => return Ok(returned),
                             Reply::Failed { error } => return Err(error.into()),
                         }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tabletide_proto::stored::Failure;
+use tabletide_telemetry::trace::TRACED;
+use tracing::{Span, info_span};
 
 #[derive(Serialize)]
 pub(crate) struct Run<'a> {
@@ -17,6 +19,8 @@ pub(crate) struct Run<'a> {
     pub attributes: &'a str,
     /// The worker enforces it; the runner sizes Polars' buffers by it.
     pub memory_bytes: u64,
+    /// With one, the runner says when it enters each phase.
+    pub traceparent: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -80,6 +84,30 @@ pub(super) enum Reply {
     Ready {
         ready: bool,
     },
+    Entered {
+        phase: Phase,
+    },
+}
+
+/// Each lasts until the next, or the end of the run.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Phase {
+    Import,
+    Read,
+    Call,
+    Write,
+}
+
+impl Phase {
+    pub(super) fn span(self) -> Span {
+        match self {
+            Self::Import => info_span!(target: TRACED, "import"),
+            Self::Read => info_span!(target: TRACED, "read"),
+            Self::Call => info_span!(target: TRACED, "call"),
+            Self::Write => info_span!(target: TRACED, "write"),
+        }
+    }
 }
 
 #[derive(Deserialize)]

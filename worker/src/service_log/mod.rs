@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tabletide_common::descriptor::{ConnectionInfo, Descriptor, StreamSourceInfo};
+use tabletide_common::descriptor::{ConnectionDescriptor, Descriptor, StreamSourceInfo};
 use tabletide_common::{Code, Name, Result, Secret};
 use tabletide_connector::{Check, Connector, Output, ReadRequest, Usage};
 use tabletide_proto::worker::{OpenConnection, StartStream};
@@ -50,21 +50,9 @@ impl Descriptor for ServiceLog {
         &[CLASS]
     }
 
-    fn has_connection(&self) -> bool {
-        false
+    fn connection(&self) -> Option<&dyn ConnectionDescriptor> {
+        None
     }
-
-    fn template(&self) -> &'static str {
-        ""
-    }
-
-    fn check_connection(&self, _: &Value) -> Result<ConnectionInfo> {
-        Err(Code::InvalidConnection
-            .because("a service log needs no connection")
-            .fix("Its SqlFetchers name collections that have a Postgres or MySQL connection."))
-    }
-
-    fn redact(&self, _: &mut Value) {}
 
     fn check_stream_source(&self, _: &str, settings: &Value) -> Result<StreamSourceInfo> {
         let settings = Settings::parse(settings)?;

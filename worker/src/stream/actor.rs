@@ -12,6 +12,7 @@ use actix::{
 use tabletide_common::{Code, Context as _, layout};
 use tabletide_proto::worker::{StartStream, StreamUpdate, stream_report};
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::batcher::Reporter;
@@ -39,14 +40,22 @@ impl Actor for StreamActor {
 }
 
 impl StreamActor {
-    pub(super) fn spawn(shared: Arc<Shared>, reports: Reports, start: StartStream) -> Addr<Self> {
+    pub(super) fn spawn(
+        shared: Arc<Shared>,
+        reports: Reports,
+        start: StartStream,
+        at: Instant,
+    ) -> Addr<Self> {
         let path = layout::stream_log(start.function, start.epoch);
         let log = LogFile::new(shared.store.clone(), path, Mask::default());
         let reporter = Reporter { reports, name: start.name.clone(), epoch: start.epoch };
         let (updates, updated) = watch::channel(start.update);
 
         let reading = reader::read(shared, start, updated, reporter.clone(), log.clone());
-        let reading = AbortOnDropHandle::new(tokio::spawn(reading));
+        let reading = AbortOnDropHandle::new(tokio::spawn(async move {
+            sleep_until(at).await;
+            reading.await
+        }));
         let actor = Self { updates, log: log.clone() };
         let until_failure = async move {
             let Err(error) = reading.await.context(Code::Internal, "the reader crashed").flatten();

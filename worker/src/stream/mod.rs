@@ -3,7 +3,7 @@
 mod actor;
 mod batcher;
 mod budget;
-mod policy;
+pub mod policy;
 mod reader;
 mod stage;
 mod supervisor;

@@ -9,7 +9,7 @@ use tabletide_proto::stored::BatchRules;
 const MAX_HOLD: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Amount {
+pub struct Amount {
     pub rows: u64,
     pub bytes: u64,
 }
@@ -25,7 +25,7 @@ impl Add for Amount {
 /// How long after the previous batch this one closes if nothing more arrives; `None` for never.
 ///
 /// `busy` says that an earlier batch is unfinished.
-pub(super) fn closes_after(rules: &BatchRules, waiting: Amount, busy: bool) -> Option<Duration> {
+pub fn closes_after(rules: &BatchRules, waiting: Amount, busy: bool) -> Option<Duration> {
     let is_full = rules.max_rows.is_some_and(|rows| waiting.rows >= rows)
         || rules.max_bytes.is_some_and(|bytes| waiting.bytes >= bytes);
     let due_secs = match waiting.rows {

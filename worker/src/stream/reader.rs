@@ -51,6 +51,7 @@ pub(super) async fn read(
         watch::channel(Feedback { logged: position.clone(), catch_up: start.update.catch_up });
     let request = ReadRequest {
         key: start.key.clone(),
+        epoch: start.epoch,
         stream_flags: start.name.flags(),
         connection: spec,
         settings,

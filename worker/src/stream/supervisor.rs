@@ -5,19 +5,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Actor, Addr, Context, Handler, Message};
 use tabletide_common::ids::Epoch;
 use tabletide_proto::worker::{StartStream, StreamUpdate};
+use tokio::time::Instant;
 
 use super::actor::{Signal, StreamActor};
 use crate::Shared;
 use crate::session::Reports;
 
+/// The longest gap between two starts, so that a source is not met by all its readers at once.
+const START_JITTER: Duration = Duration::from_millis(20);
+
 pub(crate) struct Supervisor {
     shared: Arc<Shared>,
     reports: Reports,
     streams: BTreeMap<Epoch, Addr<StreamActor>>,
+    next_start: Instant,
 }
 
 pub(crate) enum Directive {
@@ -33,7 +39,7 @@ impl Message for Directive {
 
 impl Supervisor {
     pub(crate) fn new(shared: Arc<Shared>, reports: Reports) -> Self {
-        Self { shared, reports, streams: BTreeMap::new() }
+        Self { shared, reports, streams: BTreeMap::new(), next_start: Instant::now() }
     }
 }
 
@@ -51,8 +57,10 @@ impl Handler<Directive> for Supervisor {
     fn handle(&mut self, directive: Directive, _: &mut Context<Self>) {
         match directive {
             Directive::Start(start) => {
-                let epoch = start.epoch;
-                let actor = StreamActor::spawn(self.shared.clone(), self.reports.clone(), *start);
+                let (epoch, at) = (start.epoch, self.next_start.max(Instant::now()));
+                self.next_start = at + START_JITTER.mul_f64(rand::random());
+                let (shared, reports) = (self.shared.clone(), self.reports.clone());
+                let actor = StreamActor::spawn(shared, reports, *start, at);
                 self.streams.insert(epoch, actor);
             }
             Directive::Update(update) => {

@@ -9,8 +9,8 @@ use rustix::process::{Pid, Signal, kill_process, setsid};
 use serde_json::json;
 use tabletide_common::{Code, Context, Error, Result};
 
-use crate::embedded::READY;
 use crate::home::{Home, Running};
+use crate::process::READY;
 use crate::{Output, say};
 
 const STOP_PATIENCE: Duration = Duration::from_secs(60);

@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tabletide_common::home::{self, create_private_dir, read_if_present, write_private};
-use tabletide_common::{Code, Context, Result, Secret};
+use tabletide_common::{Code, Context, Result};
 
-const MIN_SECRET_CHARS: usize = 32;
 /// `status` holds the lock for a moment, and a killed server until the kernel has cleaned up.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -38,6 +37,15 @@ impl Home {
         self.root.join("server").join(name)
     }
 
+    pub(crate) fn log(&self) -> PathBuf {
+        self.path("log.redb")
+    }
+
+    /// Where the store is, unless one is `given`.
+    pub(crate) fn store(&self, given: Option<&str>) -> String {
+        given.map_or_else(|| self.path("store").to_string_lossy().into_owned(), str::to_owned)
+    }
+
     pub(crate) fn create(&self) -> Result<()> {
         create_private_dir(&self.path(""))
     }
@@ -46,18 +54,10 @@ impl Home {
     pub(crate) fn lock(&self) -> Result<File> {
         self.create()?;
         let path = self.path("server.lock");
-        let what = format!("cannot lock {}", path.display());
-        let file =
-            File::options().append(true).create(true).open(&path).context(Code::Storage, &what)?;
-        let began = Instant::now();
-        while !acquired(file.try_lock(), &what)? {
-            if began.elapsed() > LOCK_PATIENCE {
-                return Err(self.in_use());
-            }
-            std::thread::sleep(LOCK_PATIENCE / 50);
-        }
+        let file = lock(&path)?.ok_or_else(|| self.in_use())?;
         // Neither may describe the last server while this one holds the lock.
         write_private(&self.path("server.json"), b"")?;
+        let what = format!("cannot write {}", path.display());
         std::fs::write(&path, std::process::id().to_string()).context(Code::Storage, what)?;
         Ok(file)
     }
@@ -88,35 +88,31 @@ impl Home {
             addresses,
         }))
     }
+}
 
-    /// The value of `variable`, else that in `file`, which is made on first use.
-    pub(crate) fn secret(&self, variable: &str, file: &str) -> Result<Secret> {
-        let path = self.path(file);
-        let (value, origin) = match std::env::var(variable) {
-            Ok(value) => (value, variable.to_owned()),
-            Err(_) => (read_or_make(&path)?, path.display().to_string()),
-        };
-        if value.len() < MIN_SECRET_CHARS || !value.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let cause = format!(
-                "{origin} must hold at least {MIN_SECRET_CHARS} printable ASCII characters"
-            );
-            return Err(Code::InvalidArgument.because(cause));
+/// Keeps a second node from clearing the folder, for as long as the file stays open.
+pub(crate) fn lock_scratch(folder: &Path) -> Result<File> {
+    create_private_dir(folder)?;
+    lock(&folder.join("lock"))?.ok_or_else(|| {
+        Code::Conflict
+            .because(format!("another node is using {}", folder.display()))
+            .fix("Give each its own --name, or its own --scratch.")
+    })
+}
+
+/// `None` if another process holds it.
+fn lock(path: &Path) -> Result<Option<File>> {
+    let what = format!("cannot lock {}", path.display());
+    let file =
+        File::options().append(true).create(true).open(path).context(Code::Storage, &what)?;
+    let began = Instant::now();
+    while !acquired(file.try_lock(), &what)? {
+        if began.elapsed() > LOCK_PATIENCE {
+            return Ok(None);
         }
-        Ok(Secret::new(value))
+        std::thread::sleep(LOCK_PATIENCE / 50);
     }
-}
-
-pub(crate) fn random_secret() -> Secret {
-    Secret::new(hex::encode(rand::random::<[u8; 32]>()))
-}
-
-fn read_or_make(path: &Path) -> Result<String> {
-    if let Some(text) = read_if_present(path)? {
-        return Ok(text.trim().to_owned());
-    }
-    let secret = random_secret().expose().clone();
-    write_private(path, secret.as_bytes())?;
-    Ok(secret)
+    Ok(Some(file))
 }
 
 fn acquired(attempt: Result<(), TryLockError>, what: &str) -> Result<bool> {

@@ -12,6 +12,7 @@ use crate::client::{Functions, present, request_id};
 use crate::files::inspect::Source;
 use crate::files::{bundle, text};
 use crate::flags::{self, Named, Within};
+use crate::interrupt;
 use crate::output::{View, note, warn};
 use crate::session::Session;
 use crate::stop::Outcome;
@@ -148,6 +149,7 @@ impl Command {
             }
             Self::Trigger { which: Named { collection, name }, waiting } => {
                 let client = session.connect().await?;
+                interrupt::would_say("A plan may have started; see `tdk plan list`.");
                 let request = TriggerFunctionRequest { request_id, collection, name };
                 let plan = client.call(Functions::trigger_function, request).await?.plan;
                 waiting.see_through(&client, out, &plan).await?;
@@ -192,10 +194,14 @@ async fn register(
     let bundle = bundle::gather(&folder, entry, &options.include)?;
     let for_runs = options.for_runs()?;
     let client = session.connect().await?;
+    interrupt::would_say("Nothing was registered.");
+    let functions = source.inspect()?;
+    let list = format!("`tdk fn list --coll {collection}`");
+    interrupt::would_say(format!("The registration was sent, and may take effect; see {list}."));
     let request = RegisterFunctionsRequest {
         request_id: request_id(),
         collection,
-        functions: source.inspect()?,
+        functions,
         bundle: Some(bundle),
         options: Some(for_runs),
         mode: mode.into(),

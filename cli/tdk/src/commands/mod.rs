@@ -10,6 +10,8 @@ mod collection;
 mod connection;
 mod function;
 mod graph;
+mod init;
+mod login;
 mod plan;
 mod server;
 mod sql;
@@ -28,15 +30,27 @@ use crate::stop::Outcome;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Write a small project that works at once
+    #[command(after_help = examples!("init shop"))]
+    Init(init::Command),
     /// Test a token and save it. Without --token it is read from standard input
-    #[command(after_help = examples!("login --server tabletide.internal:2457 --token TOKEN"))]
+    #[command(after_help = examples!(
+        "login --server tabletide.internal:2457 --token TOKEN",
+        "login --server https://one:2457,https://two:2457 --tls-ca ca.pem < token.txt",
+    ))]
     Login,
     /// Forget the saved login
     #[command(after_help = examples!("logout"))]
     Logout,
-    /// Show the server's release and what it holds
+    /// Show the server's release, its leader and what it holds
     #[command(after_help = examples!("status -o json"))]
     Status,
+    /// Print a link that signs a browser in to the web console
+    #[command(after_help = examples!("console"))]
+    Console,
+    /// Let streams, deliveries and schedules go on after `tdkserver restore`
+    #[command(after_help = examples!("resume"))]
+    Resume,
     /// Tokens for other people and programs
     #[command(subcommand, after_help = examples!("token create --name dashboards --role reader"))]
     Token(token::Command),
@@ -82,9 +96,12 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, session: &Session) -> Outcome {
         match self {
-            Self::Login => server::login(session).await?,
-            Self::Logout => server::logout(session)?,
+            Self::Init(command) => command.run(session)?,
+            Self::Login => login::login(session).await?,
+            Self::Logout => login::logout(session)?,
             Self::Status => server::status(session).await?,
+            Self::Console => server::console(session).await?,
+            Self::Resume => server::resume(session).await?,
             Self::Token(command) => command.run(session).await?,
             Self::Collection(command) => command.run(session).await?,
             Self::Connection(command) => command.run(session).await?,

@@ -10,12 +10,13 @@ use tabletide_proto::api::*;
 
 use crate::client::{Client, Plans, present, request_id};
 use crate::flags::Within;
+use crate::interrupt;
 use crate::output::{Output, View, warn};
 use crate::session::Session;
 use crate::stop::Outcome;
 use crate::watch::{Waiting, get_plan, has_ended, show_plan, why_it_failed};
 
-const LISTED: &[&str] = &["id", "status", "trigger", "function", "created_at", "error"];
+const LISTED: &[&str] = &["id", "status", "function", "created_at", "trigger", "error"];
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
 /// How much of a log's end must match to find the place again.
 const ANCHOR_BYTES: usize = 256;
@@ -126,6 +127,10 @@ impl Command {
 
 /// A program gets one document, so with `follow` it gets that when the plan has ended.
 async fn print_logs(client: &Client, out: &Output, plan: &str, follow: bool) -> Result<()> {
+    if follow {
+        let stop = format!("`tdk plan cancel --plan {plan}`");
+        interrupt::would_say(format!("Plan {plan} goes on. Stop it with {stop}."));
+    }
     let mut transcript = Transcript::default();
     while !out.is_closed() {
         // Asked first, so that the logs that follow a plan's end are complete.

@@ -72,6 +72,10 @@ impl RowSource for Query {
         &first.columns
     }
 
+    fn rows(first: &RunQueryResponse) -> u64 {
+        first.rows()
+    }
+
     fn data(message: &RunQueryResponse) -> &[u8] {
         &message.data
     }

@@ -1,23 +1,28 @@
 //! `tdk stream`.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use clap::Subcommand;
+use indicatif::HumanCount;
 use serde_json::json;
 use tabletide_common::{Code, Error, Name, Result};
 use tabletide_proto::api::*;
 
+use super::server::PAUSED;
 use crate::client::{Client, Streams, present, request_id};
 use crate::flags::{Named, Patience, Within};
-use crate::output::{View, failure_text, label};
+use crate::interrupt;
+use crate::output::{Output, Progress, View, failure_text, label, warn};
 use crate::session::Session;
 use crate::stop::{Exit, Outcome};
 
-const LISTED: &[&str] = &["collection", "name", "state", "position", "lag", "rows_waiting"];
+const LISTED: &[&str] = &["collection", "name", "state", "lag", "rows_waiting", "position"];
 /// Listed too if some stream has a value.
-const OCCASIONAL: &[&str] = &["pass", "pass_progress", "retained_bytes", "error", "warnings"];
+const OCCASIONAL: &[&str] = &["error", "warnings", "pass", "pass_progress", "retained_bytes"];
 /// After a timeout, a server that is slow to say why must not prolong the wait much.
 const EXPLAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -88,18 +93,7 @@ impl Command {
                 let request = SkipBatchRequest { request_id: request_id(), collection, name };
                 out.either(done, &client.call(Streams::skip_batch, request).await?.stream.view())?;
             }
-            Self::Wait { which, patience } => {
-                let (full, Named { collection, name }) = (which.full(), which);
-                let request = WaitForStreamRequest { collection, name };
-                let waited =
-                    match patience.bound(client.call(Streams::wait_for_stream, request)).await {
-                        Ok(waited) => waited?,
-                        Err(limit) => {
-                            return Err(Exit::TimedOut.with(behind(&client, full, &limit).await));
-                        }
-                    };
-                out.either(format_args!("{full} has caught up."), &waited.stream.view())?;
-            }
+            Self::Wait { which, patience } => wait(&client, out, which, &patience).await?,
         }
         Ok(())
     }
@@ -113,8 +107,11 @@ fn columns(streams: &[Stream]) -> Vec<&'static str> {
 }
 
 async fn get(client: &Client, name: Name) -> Result<Stream> {
-    let request = GetStreamRequest { collection: name.collection, name: name.local };
-    present(client.call(Streams::get_stream, request).await?.stream)
+    present(client.call(Streams::get_stream, request_for(name)).await?.stream)
+}
+
+fn request_for(name: Name) -> GetStreamRequest {
+    GetStreamRequest { collection: name.collection, name: name.local }
 }
 
 async fn set_enabled(
@@ -129,6 +126,56 @@ async fn set_enabled(
     session
         .out
         .either(done, &client.call(Streams::set_stream_enabled, request).await?.stream.view())
+}
+
+async fn wait(client: &Client, out: &Output, which: Named, patience: &Patience) -> Outcome {
+    let (full, Named { collection, name }) = (which.full(), which);
+    let stop = format!("`tdk stream disable {}`", full.flags());
+    interrupt::would_say(format!("{full} goes on reading. Stop it with {stop}."));
+    if client.is_paused() {
+        warn(PAUSED);
+    }
+    let caught_up =
+        client.call(Streams::wait_for_stream, WaitForStreamRequest { collection, name });
+    let waited = tokio::select! {
+        waited = patience.bound(caught_up) => waited,
+        never = show_progress(client, &full) => match never {},
+    };
+    match waited {
+        Ok(waited) => {
+            Ok(out.either(format_args!("{full} has caught up."), &waited?.stream.view())?)
+        }
+        Err(limit) => Err(Exit::TimedOut.with(behind(client, full, &limit).await)),
+    }
+}
+
+async fn show_progress(client: &Client, name: &Name) -> Infallible {
+    let progress = Progress::start();
+    while progress.is_shown() {
+        // A failure is left to the wait itself.
+        if let Ok(found) = client.call_once(Streams::get_stream, request_for(name.clone())).await
+            && let Some(stream) = found.stream
+        {
+            progress.say(format_args!("{name} {}", how_far(&stream)));
+        }
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
+    }
+    std::future::pending().await
+}
+
+fn how_far(stream: &Stream) -> String {
+    let rows = HumanCount(stream.rows_waiting);
+    match (stream.state(), &stream.error, stream.pass_progress) {
+        (_, Some(error), _) => format!("is held up: {}: {}", error.code, error.cause),
+        (StreamState::Loading, ..) => format!("is loading: {rows} rows read"),
+        (StreamState::Running, _, Some(share)) => {
+            format!("is scanning: {:.0}% of pass {}", share * 100.0, stream.pass())
+        }
+        (StreamState::Running, ..) => {
+            format!("is catching up: {:.0}s behind, {rows} rows to commit", stream.lag())
+        }
+        (state, ..) => format!("is {}", label(state.as_str_name())),
+    }
 }
 
 /// Says what holds a stream up.

@@ -15,13 +15,13 @@ use crate::transfer::{self, RowSource, Target};
 const LISTED: &[&str] = &[
     "collection",
     "name",
-    "writer",
-    "mode",
     "head/version",
     "rows",
+    "mode",
+    "writer",
+    "head/committed_at",
     "bytes_kept",
     "retention",
-    "head/committed_at",
 ];
 const VERSIONS: &[&str] = &["version", "plan", "committed_at", "rows", "bytes", "has_data"];
 const ORIGINS: &[&str] =
@@ -202,6 +202,10 @@ impl RowSource for TableRef {
 
     fn columns(first: &ReadTableResponse) -> &[Column] {
         &first.columns
+    }
+
+    fn rows(first: &ReadTableResponse) -> u64 {
+        first.version.as_ref().map_or(0, |version| version.rows)
     }
 
     fn data(message: &ReadTableResponse) -> &[u8] {

@@ -1,5 +1,6 @@
 //! Has Python import a file and say what its decorators declare.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::str::FromStr;
@@ -9,7 +10,8 @@ use serde_json::Value;
 use tabletide_common::{Code, Context, Error, Result, home};
 use tabletide_proto::api::{self, FunctionKind, FunctionSpec, trigger_spec};
 
-use crate::output::warn;
+use crate::interrupt;
+use crate::output::{Progress, note, warn};
 
 const INSTALL: &str = "Install Tabletide's wheel in that Python, or name another in TDK_PYTHON.";
 
@@ -59,8 +61,13 @@ impl Source {
     }
 
     fn ask_python(&self, file: &Path) -> Result<Report> {
-        let scratch =
-            tempfile::tempdir().context(Code::Storage, "cannot make a temporary folder")?;
+        let no_room = "cannot make a temporary file";
+        let scratch = interrupt::temporary(tempfile::tempdir).context(Code::Storage, no_room)?;
+        // What the file prints is data like any other, so it does not go straight to the terminal.
+        let printed = scratch.path().join("printed");
+        let sink = || File::options().create(true).append(true).open(&printed);
+        let progress = Progress::start();
+        progress.say(format_args!("Importing {}", self.file.display()));
         let (python, result) = (home::python(), scratch.path().join("result.json"));
         let status = Command::new(&python)
             .args(["-P", "-m", "tabsdatak._inspect"])
@@ -69,10 +76,14 @@ impl Source {
             .arg("--out")
             .arg(&result)
             .stdin(Stdio::null())
-            .stdout(std::io::stderr())
+            .stdout(sink().context(Code::Storage, no_room)?)
+            .stderr(sink().context(Code::Storage, no_room)?)
             .status()
             .context(Code::Environment, format!("cannot start {}", python.display()))
             .map_err(|error| error.fix(INSTALL))?;
+        if let Some(text) = fs::read(&printed).ok().filter(|text| !text.is_empty()) {
+            note(String::from_utf8_lossy(&text));
+        }
         let Some(report) = home::read_if_present(&result)? else {
             let (python, file) = (python.display(), self.file.display());
             return Err(Code::Environment

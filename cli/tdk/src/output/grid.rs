@@ -9,16 +9,25 @@ use super::printable;
 const GAP: u16 = 2;
 /// A column is not wrapped to less than this, which holds a timestamp.
 const READABLE_WIDTH: u16 = 27;
+/// With fewer columns a list says too little, so it turns into blocks instead.
+const FEWEST_COLUMNS: usize = 3;
 
 /// One line for each item, with the chosen columns. Of a long text only the first line shows.
-pub(super) fn summary(items: &[Value], columns: &[&str]) -> String {
+/// A narrow terminal loses columns from the right; their titles come second.
+pub(super) fn summary(items: &[Value], columns: &[&str]) -> (String, Vec<String>) {
     let title = |path: &&str| path.rsplit('/').next().unwrap_or(path).to_uppercase();
     let row = |item: &Value| {
         let cell =
             |path: &&str| describe(item.pointer(&format!("/{path}")).unwrap_or(&Value::Null));
         columns.iter().map(|path| one_line(cell(path).lines().next().unwrap_or(""))).collect()
     };
-    grid(columns.iter().map(title).collect(), items.iter().map(row).collect())
+    let mut header: Vec<_> = columns.iter().map(title).collect();
+    let mut rows: Vec<Vec<_>> = items.iter().map(row).collect();
+    let room = columns_that_fit(&table([&header].into_iter().chain(&rows).cloned()));
+    let kept = if room < FEWEST_COLUMNS { header.len() } else { room };
+    rows.iter_mut().for_each(|row| row.truncate(kept));
+    let left_out = header.split_off(kept);
+    (grid(header, rows), left_out)
 }
 
 pub(super) fn fields(object: &Value, except: &[&str]) -> String {
@@ -31,15 +40,22 @@ pub(super) fn fields(object: &Value, except: &[&str]) -> String {
 /// A grid, or a block for each row if a terminal is too narrow for that.
 pub(super) fn grid(header: Vec<String>, rows: Vec<Vec<String>>) -> String {
     let whole = table([&header].into_iter().chain(&rows).cloned());
-    let widths = whole.column_max_content_widths().into_iter();
-    let needed: usize = widths.map(|width| usize::from(width.min(READABLE_WIDTH) + GAP)).sum();
-    if rows.is_empty() || whole.width().is_none_or(|width| width == 0 || needed <= width.into()) {
+    if rows.is_empty() || columns_that_fit(&whole) == header.len() {
         return render(&whole);
     }
     let block = |row: Vec<String>| {
         render(&table(header.iter().cloned().zip(row).map(|(name, cell)| vec![name, cell])))
     };
     rows.into_iter().map(block).collect::<Vec<_>>().join("\n")
+}
+
+fn columns_that_fit(table: &Table) -> usize {
+    let window = table.width().filter(|width| *width > 0).map_or(usize::MAX, usize::from);
+    let right_edges = table.column_max_content_widths().into_iter().scan(0, |edge, width| {
+        *edge += usize::from(width.min(READABLE_WIDTH) + GAP);
+        Some(*edge)
+    });
+    right_edges.take_while(|edge| *edge <= window).count()
 }
 
 pub(super) fn one_line(text: &str) -> String {
@@ -93,6 +109,6 @@ mod tests {
             json!({"n": "\x07", "head": null, "r": []}),
         ];
         let expected = "N       ROWS  R\na       7     c/t@2\n\\u0007  -     -\n";
-        assert_eq!(summary(&items, &["n", "head/rows", "r"]), expected);
+        assert_eq!(summary(&items, &["n", "head/rows", "r"]).0, expected);
     }
 }

@@ -4,6 +4,7 @@
 //! apart. All text passes [`printable`] on its way out: data cannot steer a terminal.
 
 mod grid;
+mod progress;
 mod rows;
 mod view;
 
@@ -15,6 +16,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 use tabletide_common::{Code, Context, Result};
 
+pub(crate) use self::progress::Progress;
 pub(crate) use self::rows::Rows;
 pub(crate) use self::view::{View, failure_text, keys, label, modes};
 
@@ -48,7 +50,7 @@ impl Output {
         match self.output {
             Format::Table => self.fields(value, &[]),
             Format::Json => self.text(&format!("{value:#}\n")),
-            Format::Yaml => self.text(&yaml(value)?),
+            Format::Yaml => self.text(&yaml(value, || format!("{value:#}\n"))?),
         }
     }
 
@@ -56,7 +58,11 @@ impl Output {
     pub(crate) fn list(&self, items: &[impl View], columns: &[&str], more: bool) -> Result<()> {
         let views: Vec<_> = items.iter().map(View::view).collect();
         if self.is_for_people() {
-            self.text(&grid::summary(&views, columns))?;
+            let (summary, left_out) = grid::summary(&views, columns);
+            self.text(&summary)?;
+            if !left_out.is_empty() {
+                note(format_args!("No room for {}; -o yaml shows all.", left_out.join(", ")));
+            }
         } else {
             self.one(&views.into())?;
         }
@@ -100,24 +106,30 @@ impl Output {
 
 /// A line on standard error.
 pub(crate) fn note(text: impl Display) {
+    let line = printable(text.to_string().trim_end());
     // If standard error fails, there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{}", printable(text.to_string().trim_end()));
+    let _ = progress::LINES.suspend(|| writeln!(io::stderr(), "{line}"));
 }
 
 pub(crate) fn warn(text: impl Display) {
     note(format_args!("warning: {text}"));
 }
 
-fn yaml(value: &impl serde::Serialize) -> Result<String> {
-    serde_norway::to_string(value).context(Code::Internal, "cannot write YAML")
+/// YAML reads an escape only in quotes, so a value that needs one goes as JSON, which is YAML too.
+fn yaml(value: &impl serde::Serialize, as_json: impl FnOnce() -> String) -> Result<String> {
+    let text = serde_norway::to_string(value).context(Code::Internal, "cannot write YAML")?;
+    Ok(if printable(&text) == text { text } else { as_json() })
 }
 
 /// Spells out what is not meant to be seen, as `\u001b`. JSON keeps its meaning under this.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
-        let steers_layout = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let steers_layout = matches!(
+            c,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        );
         match c {
             '\n' | '\t' => shown.push(c),
             '\r' if chars.peek() == Some(&'\n') => {}

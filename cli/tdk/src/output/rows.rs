@@ -1,4 +1,4 @@
-//! Prints a table's rows, which arrive as JSON lines in pieces. Only a grid is held whole.
+//! Prints a table's rows, which come as JSON lines in pieces. Only a grid is held whole.
 
 use serde_json::Value;
 use tabletide_common::{Code, Context, Result};
@@ -50,7 +50,7 @@ impl<'a> Rows<'a> {
         self.count += 1;
         match self.out.output {
             Format::Json => Ok(format!("{}\n  {line}", if self.count == 1 { "[" } else { "," })),
-            Format::Yaml => yaml(&[parse(line)?]),
+            Format::Yaml => yaml(&[parse(line)?], || format!("- {line}\n")),
             Format::Table => {
                 let row = parse(line)?;
                 let cell = |name: &String| match &row[name] {

@@ -77,6 +77,8 @@ views! {
     TableVersionRef: |it| json!({"table": it.table, "version": it.version});
     GetStatusResponse: |status| json!({
         "version": status.version,
+        "leader": status.leader,
+        "paused": status.paused,
         "started_at": status.started_at.view(),
         "collections": status.collections,
         "functions": status.functions,
@@ -90,6 +92,7 @@ views! {
         "slots": worker.slots,
         "runs": worker.runs,
         "streams": worker.streams,
+        "draining": worker.draining,
         "connected_at": worker.connected_at.view(),
     });
     Token: |token| json!({

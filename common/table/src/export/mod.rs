@@ -6,8 +6,6 @@ mod tests;
 mod text;
 mod value;
 
-use std::path::PathBuf;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
@@ -22,7 +20,7 @@ use tokio::io::AsyncReadExt;
 
 pub use self::value::Values;
 use crate::scan::scan_first;
-use crate::{Store, blocking};
+use crate::{LocalFile, Store, blocking};
 
 const PIECE_BYTES: usize = 1 << 20;
 /// The writer holds one row group in memory.
@@ -53,7 +51,7 @@ pub fn export(
             && only.deleted.is_none()
             && max_rows.is_none_or(|rows| rows >= only.rows)
         {
-            return Ok(copy(store.local_path(only).await?).await?.boxed());
+            return Ok(copy(store.local_file(only).await?).await?.boxed());
         }
         let (schema, batches) = scan_first(store, set, max_rows.unwrap_or(u64::MAX))?;
         let encoder = Encoder::new(format, &schema)?;
@@ -62,13 +60,14 @@ pub fn export(
     start.try_flatten_stream().map_ok(pieces).try_flatten().boxed()
 }
 
-async fn copy(path: PathBuf) -> Result<impl Stream<Item = Result<Bytes>>> {
-    let what = format!("cannot read {}", path.display());
-    let file = tokio::fs::File::open(path).await.context(Code::Storage, &what)?;
-    Ok(stream::try_unfold((file, what), |(mut file, what)| async {
+async fn copy(local: LocalFile) -> Result<impl Stream<Item = Result<Bytes>>> {
+    let cannot_read = |local: &LocalFile| format!("cannot read {}", local.name);
+    let file = tokio::fs::File::open(local.path()).await;
+    let file = file.context(Code::Storage, cannot_read(&local))?;
+    Ok(stream::try_unfold((file, local), move |(mut file, local)| async move {
         let mut piece = Vec::with_capacity(PIECE_BYTES);
-        let length = file.read_buf(&mut piece).await.context(Code::Storage, &what)?;
-        Ok((length > 0).then(|| (piece.into(), (file, what))))
+        let length = file.read_buf(&mut piece).await.context(Code::Storage, cannot_read(&local))?;
+        Ok((length > 0).then(|| (piece.into(), (file, local))))
     }))
 }
 

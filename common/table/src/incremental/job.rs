@@ -1,46 +1,46 @@
 //! One piece of work on a table. It runs on a thread of its own, where it may block.
 
 use std::cell::Cell;
-use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use prost::Message;
 use roaring::RoaringBitmap;
-use tabletide_common::{Code, Context, Result};
+use tabletide_common::{Code, Context, Error, Result};
 use tabletide_proto::stored::{DataFile, FileSet, ObjectRef};
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Entry, Limits, Shared};
 use crate::reader::Reader;
-use crate::{Part, Store, blocking};
+use crate::{LocalFile, Part, Store, blocking};
 
 const PART_NAME: &str = "rows-";
 
 pub(super) struct Job {
     pub(super) store: Store,
     runtime: Handle,
-    /// Gone once nobody waits for the result.
-    caller: Weak<()>,
+    /// Closed once nobody waits for the result.
+    caller: watch::Sender<()>,
     prefix: String,
     numbers: Cell<u64>,
     written_bytes: Cell<u64>,
 }
 
 impl Job {
-    /// Dropping the future ends the work at its next batch of rows.
+    /// Dropping the future ends the work at its next batch of rows, or in its wait for the store.
     pub(super) async fn run<T: Send + 'static>(
         store: &Store,
         prefix: &str,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let waiting = Arc::new(());
+        let (caller, _waiting) = watch::channel(());
         let job = Self {
             store: store.clone(),
             runtime: Handle::current(),
-            caller: Arc::downgrade(&waiting),
+            caller,
             prefix: prefix.to_owned(),
             numbers: Cell::new(0),
             written_bytes: Cell::new(0),
@@ -71,7 +71,16 @@ impl Job {
     }
 
     pub(super) fn open(&self, entry: &Entry) -> Result<Reader> {
-        Reader::open(self.wait(self.store.local_path(&entry.file))?, entry.file.bytes)
+        Reader::open(self.wait(self.store.local_file(&entry.file))?, entry.file.bytes)
+    }
+
+    /// Fetches files side by side that will be opened one by one, while the result lasts.
+    pub(super) fn fetch_ahead<'e>(
+        &self,
+        entries: impl IntoIterator<Item = &'e Entry>,
+    ) -> Result<Vec<LocalFile>> {
+        let files = entries.into_iter().map(|entry| DataFile::clone(&entry.file));
+        self.wait(self.store.fetch_ahead(files))
     }
 
     /// The rows at `wanted` in a file, under `schema`.
@@ -121,18 +130,55 @@ impl Job {
     }
 
     pub(super) fn still_wanted(&self) -> Result<()> {
-        match self.caller.strong_count() {
-            0 => Err(Code::Cancelled.because("the work on a table was cancelled")),
-            _ => Ok(()),
-        }
+        if self.caller.is_closed() { Err(cancelled()) } else { Ok(()) }
     }
 
+    /// A runtime that shuts down drops the caller, and then panics in any timer that is polled.
     fn wait<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        self.still_wanted()?;
-        self.runtime.block_on(call)
+        self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = self.caller.closed() => Err(cancelled()),
+                answer = call => answer,
+            }
+        })
     }
 
     fn next_number(&self) -> u64 {
         self.numbers.replace(self.numbers.get() + 1)
+    }
+}
+
+fn cancelled() -> Error {
+    Code::Cancelled.because("the work on a table was cancelled")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_wait_for_the_store_ends_quietly_when_the_runtime_shuts_down() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::local(folder.path()).unwrap();
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let (tell, told) = mpsc::channel();
+        let work = move |job: &Job| {
+            let ended = job.wait(async {
+                let slow_store = tokio::time::sleep(Duration::from_secs(3600));
+                tokio::join!(biased; slow_store, async { tell.send(None).unwrap() });
+                Ok(())
+            });
+            tell.send(ended.err().map(|error| error.code)).unwrap();
+            Ok(())
+        };
+        runtime.spawn(async move { Job::run(&store, "", work).await });
+
+        assert_eq!(told.recv(), Ok(None));
+        drop(runtime);
+        assert_eq!(told.recv(), Ok(Some(Code::Cancelled)));
     }
 }

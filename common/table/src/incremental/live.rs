@@ -14,6 +14,14 @@ impl Live {
         self.0.insert(xxh3_64(path.as_bytes()))
     }
 
+    pub fn remove(&mut self, path: &str) {
+        self.0.remove(&xxh3_64(path.as_bytes()));
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn contains(&self, path: &str) -> bool {
         self.0.contains(&xxh3_64(path.as_bytes()))
     }

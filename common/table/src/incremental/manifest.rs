@@ -19,6 +19,7 @@ pub(super) struct Listing {
     files: Vec<Entry>,
     /// The paths of the manifests that it is made of, from the base to itself.
     pub(super) chain: Vec<Arc<str>>,
+    parent: Option<ObjectRef>,
 }
 
 /// The listing of the manifest, and the files after the rewrites.
@@ -38,6 +39,11 @@ pub(super) fn save(
     files: Vec<Entry>,
 ) -> Result<ObjectRef> {
     let ids: HashSet<_> = files.iter().map(|entry| entry.id).collect();
+    if let Some((object, before)) = parent {
+        let gone = before.files.iter().filter(|old| !ids.contains(&old.id));
+        job.shared().keys.forget(&gone.map(Entry::path).collect());
+        job.shared().listings.forget(object);
+    }
     let parent = parent.filter(|(_, listing)| {
         listing.chain.len() < job.limits().chain
             && listing.files.iter().any(|entry| ids.contains(&entry.id))
@@ -62,19 +68,26 @@ pub(super) fn save(
     }
     let object = job.put("manifest", &manifest)?;
     let chain = before.chain.iter().cloned().chain([object.path.as_str().into()]).collect();
-    Listing { files, chain }.remember(job, &object);
+    Listing { files, chain, parent: manifest.parent }.remember(job, &object);
     Ok(object)
 }
 
+/// A listing takes the place of its forebears in the cache, so that neither a busy table nor a walk
+/// through its history fills that.
 fn resolve(job: &Job, object: &ObjectRef) -> Result<Arc<Listing>> {
+    let listings = &job.shared().listings;
     let (mut edits, mut next) = (Vec::new(), Some(object.clone()));
     let known = loop {
         let Some(object) = next else { break Arc::default() };
-        if let Some(known) = job.shared().listings.get(&object) {
+        if let Some(known) = listings.get(&object) {
+            known.parent.iter().for_each(|parent| listings.forget(parent));
+            if !edits.is_empty() {
+                listings.forget(&object);
+            }
             break known;
         }
-        let mut manifest: Manifest = job.get(&object)?;
-        next = manifest.parent.take();
+        let manifest: Manifest = job.get(&object)?;
+        next = manifest.parent.clone();
         edits.push((object.path, manifest));
     };
     if edits.is_empty() {
@@ -104,6 +117,7 @@ impl Listing {
             self.files.insert(index as usize, Entry::decode(entry)?);
         }
         self.chain.push(path.into());
+        self.parent = manifest.parent;
         Ok(())
     }
 

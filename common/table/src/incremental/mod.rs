@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tabletide_common::Result;
-use tabletide_proto::stored::{Contents, FileSet, ObjectRef};
+use tabletide_proto::stored::{Compaction, Contents, FileSet, ObjectRef, Written};
 
 use self::draft::Draft;
 use self::entry::Entry;
@@ -59,6 +59,12 @@ pub struct Changed {
     pub adopted_bytes: u64,
 }
 
+impl From<Changed> for Written {
+    fn from(Changed { returned, contents, written_bytes, adopted_bytes }: Changed) -> Self {
+        Self { returned, contents: Some(contents), bytes: written_bytes + adopted_bytes }
+    }
+}
+
 #[derive(Debug)]
 pub struct Compacted {
     /// To be added to the rewrites of the table's head, whichever version that is by now.
@@ -67,6 +73,12 @@ pub struct Compacted {
     pub replaced_bytes: u64,
     /// Another round would find work.
     pub untidy: bool,
+}
+
+impl From<Compacted> for Compaction {
+    fn from(Compacted { rewrite, written_bytes, replaced_bytes, untidy }: Compacted) -> Self {
+        Self { rewrite: Some(rewrite), written_bytes, replaced_bytes, untidy }
+    }
 }
 
 impl Store {
@@ -123,6 +135,10 @@ impl Store {
     pub async fn mark(&self, contents: &Contents, live: &mut Live) -> Result<()> {
         let owned = contents.clone();
         let (listing, files) = Job::run(self, "", move |job| manifest::load(job, &owned)).await?;
+        // No successor will take the place of a chain's last listing.
+        if listing.chain.len() >= self.shared.limits.chain {
+            self.shared.listings.forget(&contents.manifest);
+        }
         let manifests = listing.chain.iter().map(|path| &**path);
         let rewrites = contents.rewrites.iter().map(|rewrite| rewrite.path.as_str());
         for path in manifests.chain(rewrites).chain(files.iter().map(Entry::path)) {
@@ -147,6 +163,14 @@ pub(crate) struct Limits {
     /// How many rows of a file share a key index.
     indexed_rows: u32,
     key_cache_bytes: usize,
+    object_cache_bytes: usize,
+}
+
+impl Limits {
+    /// The collector reads every manifest again and again, which from a bucket costs time and money.
+    pub(crate) fn for_a_bucket() -> Self {
+        Self { object_cache_bytes: 16 << 20, ..Self::default() }
+    }
 }
 
 impl Default for Limits {
@@ -159,6 +183,7 @@ impl Default for Limits {
             sorted_rows: 2 << 20,
             indexed_rows: 2 << 20,
             key_cache_bytes: 256 << 20,
+            object_cache_bytes: 1 << 20,
         }
     }
 }
@@ -176,7 +201,7 @@ impl Shared {
     pub(crate) fn new(limits: Limits) -> Self {
         Self {
             limits,
-            objects: Cache::new(16 << 20),
+            objects: Cache::new(limits.object_cache_bytes),
             listings: Cache::new(32 << 20),
             keys: merge::KeyCache::new(limits.key_cache_bytes),
         }

@@ -6,6 +6,7 @@ use tabletide_common::Result;
 
 use super::{Entry, Job, entry};
 use crate::PartWriter;
+use crate::store::FILES_AT_ONCE;
 
 pub(super) struct Writer<'a> {
     job: &'a Job,
@@ -51,9 +52,12 @@ pub(super) fn copy(
     edit: impl Fn(RecordBatch) -> Result<RecordBatch>,
 ) -> Result<Vec<Entry>> {
     let mut writer = Writer::new(job);
-    for entry in files {
-        for rows in job.read(&job.open(entry)?, schema, entry.live()) {
-            writer.write(&edit(rows?)?)?;
+    for some in files.chunks(FILES_AT_ONCE) {
+        let _fetched = job.fetch_ahead(some)?;
+        for entry in some {
+            for rows in job.read(&job.open(entry)?, schema, entry.live()) {
+                writer.write(&edit(rows?)?)?;
+            }
         }
     }
     writer.finish()

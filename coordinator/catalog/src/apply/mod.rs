@@ -22,6 +22,8 @@ impl Catalog {
         self.counters.clock = at;
         match event {
             Kind::TermStarted(term) => self.counters.term = term,
+            Kind::Restored(floor) => self.count_on_from(floor),
+            Kind::Resumed(_) => self.paused = false,
             Kind::RequestAnswered(receipt) => {
                 if self.receipts.len() >= RECEIPTS_KEPT {
                     self.receipts.pop_front();
@@ -50,6 +52,20 @@ impl Catalog {
             Kind::Plan(event) => self.apply_to_plan(event.id, known(event.change)?, at)?,
         }
         Ok(())
+    }
+
+    fn count_on_from(&mut self, floor: u64) {
+        self.paused = true;
+        let counters = &mut self.counters;
+        (counters.term, counters.last_plan, counters.last_id) = (floor, floor, floor);
+        for function in self.functions.values_mut() {
+            if function.definition.destination.is_some() {
+                function.last_delivery = floor;
+                // A running plan may have numbered its deliveries already, and must start over.
+                function.revision += 1;
+            }
+        }
+        self.recheck_plans();
     }
 
     fn recheck_plans(&mut self) {

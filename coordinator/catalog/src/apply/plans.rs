@@ -166,6 +166,11 @@ fn change_step(plan: &mut Plan, event: StepEvent, at: Timestamp) -> Result<()> {
             step.run = None;
             StepStatus::Waiting
         }
+        step_event::Change::WorkerLost(_) => {
+            step.run = None;
+            step.workers_lost += 1;
+            StepStatus::Waiting
+        }
         step_event::Change::Ended(ended) => {
             let run = present(step.run.as_mut(), what)?;
             (run.reads, run.failure, run.finished_at) = (ended.reads, ended.failure, Some(at));

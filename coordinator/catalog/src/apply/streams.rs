@@ -50,6 +50,7 @@ impl Catalog {
                 take_first_batch(stream)?;
                 self.recheck_plans();
             }
+            Change::WorkerLost(_) => stream.workers_lost += 1,
             Change::Finished(finished) => stream.finished = finished,
             Change::BadMessageMet(message) => stream.bad_message = Some(message),
             Change::BadMessageSkipped(_) => {
@@ -88,7 +89,7 @@ fn stage(stream: &mut Stream, staged: RowsStaged) {
     stream.sequence = staged.sequence;
     stream.bad_message.take_if(|_| stream.position.as_ref() != Some(&staged.position));
     stream.position = Some(staged.position);
-    stream.reader_setback = None;
+    (stream.reader_setback, stream.workers_lost) = (None, 0);
 }
 
 fn take_first_batch(stream: &mut Stream) -> Result<Batch> {

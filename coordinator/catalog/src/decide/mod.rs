@@ -7,9 +7,11 @@ mod functions;
 mod plans;
 mod proposal;
 mod register;
+mod restore;
 mod streams;
 mod tables;
 mod tokens;
+mod workers;
 
 use tabletide_common::ids::PlanId;
 use tabletide_common::{Name, Result, Timestamp};
@@ -65,10 +67,9 @@ impl<'a> Decision<'a> {
     fn command(&mut self, command: Command) -> Result<()> {
         match command {
             Command::StartTerm => self.events.push(Kind::TermStarted(self.catalog.term() + 1)),
-            Command::LoseWorker(worker) => {
-                self.lose_readers(&worker);
-                self.lose_runs(&worker);
-            }
+            Command::Relieve { worker, keeps, was_lost } => self.relieve(&worker, &keeps, was_lost),
+            Command::Restore(floor) => self.restore(floor),
+            Command::Resume => self.resume(),
             Command::SealHistory(sealed) => self.events.push(Kind::HistorySealed(sealed)),
 
             Command::SaveCollection { name, connection, mode } => {
@@ -100,6 +101,7 @@ impl<'a> Decision<'a> {
                 self.set_stream_enabled(&stream, enabled)?;
             }
             Command::StartReader { stream, worker } => self.start_reader(&stream, worker)?,
+            Command::StopReader(stream) => self.stop_reader(&self.catalog.stream(&stream)?.name),
             Command::StageRows { stream, epoch, ready } => {
                 self.stage_rows(&stream, epoch, ready)?
             }

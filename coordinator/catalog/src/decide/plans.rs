@@ -5,8 +5,8 @@ use tabletide_common::{Code, Error, Name, Result, Timestamp};
 use tabletide_proto::stored::event::Kind;
 use tabletide_proto::stored::plan_event::Change;
 use tabletide_proto::stored::{
-    Failure, Function, Nothing, Plan, PlanStatus, Run, RunEnded, Staged, StagedOutput, StepStatus,
-    Steps, Trigger, TriggerKind, VersionRef, step_event, stream_event,
+    Failure, Function, Plan, PlanStatus, Run, RunEnded, Staged, StagedOutput, StepStatus, Steps,
+    Trigger, TriggerKind, VersionRef, step_event, stream_event,
 };
 
 use super::Decision;
@@ -143,18 +143,6 @@ impl<'a> Decision<'a> {
         failure.cause = format!("{at_fault}: {}", failure.cause);
         self.block_stream(plan, &failure, Some(at_fault.clone()));
         self.change_plan(plan.id, Change::Failed(failure));
-    }
-
-    pub(super) fn lose_runs(&mut self, worker: &str) {
-        for plan in self.catalog.unfinished_plans() {
-            for (index, step) in plan.steps.iter().enumerate() {
-                let there = step.run.as_ref().is_some_and(|run| run.worker == worker);
-                if there && step.status() == StepStatus::Running {
-                    let at = StepRef { plan: plan.id, index };
-                    self.change_step(at, step_event::Change::Lost(Nothing {}));
-                }
-            }
-        }
     }
 
     /// A batch outlives its plan, and is tried again after the backoff.

@@ -83,16 +83,18 @@ impl<'a> Proposal<'a> {
         resets: Resets,
     ) -> Result<()> {
         self.catalog.collection(&name.collection)?;
-        match (self.catalog.function(name), mode) {
-            (Ok(_), RegisterMode::Create) => Err(Code::AlreadyExists
+        match (self.catalog.functions.get(name), mode) {
+            (Some(_), RegisterMode::Create) => Err(Code::AlreadyExists
                 .because(format!("{name} is registered already"))
                 .fix("Add --update to replace it.")),
-            (Err(missing), RegisterMode::Update) => Err(missing),
-            (Err(_), _) => Ok(()),
-            (Ok(before), _) if before.definition.kind() != definition.kind() => Err(Code::Conflict
-                .because(format!("an update cannot change what kind of function {name} is"))
-                .fix(format!("Run `tdk fn delete {}` first; its tables stay.", name.flags()))),
-            (Ok(before), _) => match (&before.definition.stream, &definition.stream) {
+            (None, RegisterMode::Update) => self.catalog.function(name).map(drop),
+            (None, _) => Ok(()),
+            (Some(before), _) if before.definition.kind() != definition.kind() => {
+                Err(Code::Conflict
+                    .because(format!("an update cannot change what kind of function {name} is"))
+                    .fix(format!("Run `tdk fn delete {}` first; its tables stay.", name.flags())))
+            }
+            (Some(before), _) => match (&before.definition.stream, &definition.stream) {
                 (Some(before), Some(after)) if !resets.stage => {
                     self.check_resumable(name, before, after)
                 }

@@ -55,14 +55,6 @@ impl<'a> Decision<'a> {
         self.change_stream(name, Change::Stopped(epoch));
     }
 
-    pub(super) fn lose_readers(&mut self, worker: &str) {
-        for stream in self.catalog.streams() {
-            if stream.worker.as_deref() == Some(worker) {
-                self.stop_reader(&stream.name);
-            }
-        }
-    }
-
     pub(super) fn stage_rows(
         &mut self,
         name: &Name,
@@ -112,11 +104,14 @@ impl<'a> Decision<'a> {
         epoch: Epoch,
         failure: Failure,
     ) -> Result<()> {
-        let stream = self.stream_in_epoch(name, epoch)?;
-        let setback = self.setback(stream.reader_setback.as_ref(), failure, None);
-        self.stop_reader(name);
-        self.change_stream(name, Change::ReaderFailed(setback));
+        self.back_off(self.stream_in_epoch(name, epoch)?, failure);
         Ok(())
+    }
+
+    pub(super) fn back_off(&mut self, stream: &Stream, failure: Failure) {
+        let setback = self.setback(stream.reader_setback.as_ref(), failure, None);
+        self.stop_reader(&stream.name);
+        self.change_stream(&stream.name, Change::ReaderFailed(setback));
     }
 
     /// Lets the blocking batch, if there is one, be tried again now.

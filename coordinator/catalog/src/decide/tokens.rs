@@ -19,11 +19,7 @@ impl Decision<'_> {
     }
 
     pub(super) fn revoke_token(&mut self, name: String) -> Result<()> {
-        if !self.catalog.tokens.contains_key(&name) {
-            return Err(Code::NotFound
-                .because(format!("there is no token {name:?}"))
-                .fix("`tdk token list` shows those that exist."));
-        }
+        self.catalog.token(&name)?;
         self.events.push(Kind::TokenRevoked(name));
         Ok(())
     }

@@ -1,1 +1,3 @@
 """What the systems share."""
+
+__all__: list[str] = []

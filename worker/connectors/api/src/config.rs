@@ -1,6 +1,6 @@
 //! Settings that mean the same to every connector.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 use tabletide_common::descriptor::BufferLimits;
 use tabletide_common::{Code, Error, Result};
 
@@ -14,6 +14,13 @@ pub fn unused_key_warning(cfg: &str, key: &str) -> Option<String> {
     tolerated.then(|| format!("the {cfg} key {key:?} has no effect"))
 }
 
+/// The warning for a key that a source or destination does not know, or else its refusal.
+pub fn tolerate_key(cfg: &str, key: &str, fix: &str) -> Result<String> {
+    unused_key_warning(cfg, key).ok_or_else(|| {
+        Code::InvalidFunction.because(format!("{cfg} has the unknown key {key:?}")).fix(fix)
+    })
+}
+
 /// A stream source's `src_cfg`.
 #[derive(Debug, Default)]
 pub struct SourceConfig {
@@ -25,29 +32,36 @@ impl SourceConfig {
     /// `family` is the word after `tabsdata.` in this source's keys, such as `cdc`.
     pub fn read(family: &str, src_cfg: &Map<String, Value>) -> Result<Self> {
         let prefix = format!("tabsdata.{family}.buffer.");
+        let fix = format!("The keys are {prefix}max_rows, .max_bytes and .max_secs.");
         let mut config = Self::default();
         for (key, value) in src_cfg {
+            let number = number(value);
             let count = || {
-                let count = value.as_u64().filter(|count| *count >= 1);
+                let count = number.as_ref().and_then(Number::as_u64).filter(|count| *count >= 1);
                 count.ok_or_else(|| bad_value(key, "a whole number of at least 1", value))
             };
             match key.strip_prefix(&prefix) {
                 Some("max_rows") => config.buffer.max_rows = Some(count()?),
                 Some("max_bytes") => config.buffer.max_bytes = count()?,
                 Some("max_secs") => {
-                    let secs = value.as_f64().filter(|secs| *secs > 0.0 && *secs <= 1e9);
+                    let secs = number.as_ref().and_then(Number::as_f64);
+                    let secs = secs.filter(|secs| *secs > 0.0 && *secs <= 1e9);
                     let expected = "a number above 0 and at most 1e9";
                     config.buffer.max_secs =
                         Some(secs.ok_or_else(|| bad_value(key, expected, value))?);
                 }
-                _ => config.warnings.push(unused_key_warning("src_cfg", key).ok_or_else(|| {
-                    Code::InvalidFunction
-                        .because(format!("src_cfg has the unknown key {key:?}"))
-                        .fix(format!("The keys are {prefix}max_rows, .max_bytes and .max_secs."))
-                })?),
+                _ => config.warnings.push(tolerate_key("src_cfg", key, &fix)?),
             }
         }
         Ok(config)
+    }
+}
+
+/// Settings often come from the environment or a properties file, and so as text.
+fn number(value: &Value) -> Option<Number> {
+    match value {
+        Value::String(text) => text.trim().parse().ok(),
+        _ => value.as_number().cloned(),
     }
 }
 
@@ -117,11 +131,24 @@ mod tests {
     }
 
     #[test]
+    fn a_limit_may_be_text() {
+        let config = config(json!({
+            "tabsdata.cdc.buffer.max_bytes": "1024",
+            "tabsdata.cdc.buffer.max_secs": "2.5",
+        }));
+        let expected = BufferLimits { max_rows: None, max_secs: Some(2.5), max_bytes: 1024 };
+        assert_eq!(config.unwrap().buffer, expected);
+    }
+
+    #[test]
     fn unknown_keys_and_bad_values_are_refused() {
         for src_cfg in [
             json!({"max_rows": 1}),
             json!({"tabsdata.cdc.buffer.max_rows": 0}),
             json!({"tabsdata.cdc.buffer.max_bytes": true}),
+            json!({"tabsdata.cdc.buffer.max_bytes": "1 MiB"}),
+            json!({"tabsdata.cdc.buffer.max_rows": "1.5"}),
+            json!({"tabsdata.cdc.buffer.max_secs": "NaN"}),
             json!({"tabsdata.cdc.buffer.max_secs": 1e300}),
         ] {
             assert_eq!(config(src_cfg).unwrap_err().code, Code::InvalidFunction);

@@ -3,10 +3,13 @@
 pub mod change;
 pub mod config;
 mod connector;
+pub mod decimal;
 mod delivery;
 mod fetch;
+pub mod identifier;
 pub mod login;
 mod pager;
+pub mod spec;
 pub mod sql_destination;
 pub mod sql_source;
 mod stream;

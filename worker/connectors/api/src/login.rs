@@ -8,13 +8,11 @@
 use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value};
-use tabletide_common::{Code, Error, Result};
+use serde_json::Value;
+use tabletide_common::{Error, Result};
 
 use crate::config::unused_key_warning;
-
-/// What stands in for a secret.
-pub const HIDDEN: &str = "***";
+use crate::spec::{HIDDEN, conn_cfg, invalid, mapping, shown_key, text};
 
 /// How one system spells its connections.
 #[derive(Debug)]
@@ -36,19 +34,16 @@ impl Dialect {
     /// `credentials` outrank `conn_cfg`, which outranks the URI.
     pub fn parse(&'static self, spec: &Value) -> Result<Parameters> {
         let keys = [&["uri", "credentials", "conn_cfg"], self.spec_keys].concat();
-        let spec = mapping("spec", spec, &keys)?;
-        let uri = spec.get("uri").and_then(Value::as_str);
-        let mut parameters = self.parse_uri(uri.ok_or_else(|| self.malformed("is missing"))?)?;
-        let given = |key| spec.get(key).filter(|value| !value.is_null());
-        if let Some(config) = given("conn_cfg") {
-            let config = config.as_object().ok_or_else(|| invalid("conn_cfg must be a mapping"))?;
-            for (key, value) in config {
-                match unused_key_warning("conn_cfg", key) {
-                    Some(warning) => parameters.warnings.push(warning),
-                    None => parameters.set_scalar(key, value).map_err(|e| e.about("conn_cfg"))?,
-                }
+        let fields = mapping("spec", spec, &keys)?;
+        let uri = spec["uri"].as_str().ok_or_else(|| self.malformed("is missing"))?;
+        let mut parameters = self.parse_uri(uri)?;
+        for (key, value) in conn_cfg(spec)? {
+            match unused_key_warning("conn_cfg", key) {
+                Some(warning) => parameters.warnings.push(warning),
+                None => parameters.set_scalar(key, value).map_err(|e| e.about("conn_cfg"))?,
             }
         }
+        let given = |key| fields.get(key).filter(|value| !value.is_null());
         if let Some(credentials) = given("credentials") {
             for (key, value) in mapping("credentials", credentials, &["user", "password"])? {
                 parameters.set_scalar(key, value)?;
@@ -216,29 +211,7 @@ impl Parameters {
     }
 
     fn set_scalar(&mut self, key: &str, value: &Value) -> Result<()> {
-        match value {
-            Value::String(text) => self.set(key, text.clone()),
-            Value::Number(number) => self.set(key, number.to_string()),
-            Value::Bool(flag) => self.set(key, flag.to_string()),
-            Value::Null => self.set(key, String::new()),
-            _ => Err(invalid(format!("{key} must be text"))),
-        }
-    }
-}
-
-pub fn invalid(cause: impl Into<String>) -> Error {
-    Code::InvalidConnection.because(cause)
-}
-
-fn mapping<'a>(name: &str, value: &'a Value, keys: &[&str]) -> Result<&'a Map<String, Value>> {
-    let fix = format!("Its keys are {}.", keys.join(", "));
-    let map =
-        value.as_object().ok_or_else(|| invalid(format!("{name} must be a mapping")).fix(&fix))?;
-    match map.keys().find(|key| !keys.contains(&key.as_str())) {
-        Some(key) => {
-            Err(invalid(format!("{name} has the unknown key {}", shown_key(key))).fix(fix))
-        }
-        None => Ok(map),
+        self.set(key, text(key, value)?.unwrap_or_default())
     }
 }
 
@@ -250,13 +223,4 @@ fn is_spelling_of(name: &str, key: &str) -> bool {
 
 fn cut<'a>(text: &'a str, separator: &str) -> (&'a str, &'a str) {
     text.split_once(separator).unwrap_or((text, ""))
-}
-
-/// A key for a message. `{password:hunter2}` makes a key of what was meant as a value.
-pub fn shown_key(key: &str) -> String {
-    let is_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
-    match key.split_once(|c| !is_name(c)) {
-        Some((name, _)) => format!("\"{name}…\""),
-        None => format!("\"{key}\""),
-    }
 }

@@ -6,6 +6,7 @@
 //! provided that it never lets the outside system forget more than [`Feedback::logged`].
 
 use serde_json::Value;
+use tabletide_common::ids::Epoch;
 use tabletide_common::{Code, Result, Secret, Timestamp};
 use tokio::sync::{mpsc, watch};
 
@@ -14,6 +15,8 @@ use crate::Chunk;
 pub struct ReadRequest {
     /// Stands for this stream of this catalog, and is never used for another.
     pub key: String,
+    /// Higher for each later reader of it.
+    pub epoch: Epoch,
     /// `--coll C --name N`, for errors that name a command.
     pub stream_flags: String,
     pub connection: Secret<Value>,

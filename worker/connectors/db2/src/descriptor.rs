@@ -1,6 +1,8 @@
 use serde_json::Value;
 use tabletide_common::Result;
-use tabletide_common::descriptor::{ConnectionInfo, Descriptor, StreamSourceInfo, is_not};
+use tabletide_common::descriptor::{
+    ConnectionDescriptor, ConnectionInfo, Descriptor, StreamSourceInfo, is_not,
+};
 
 use crate::Db2;
 use crate::control::LEFTOVERS;
@@ -16,6 +18,20 @@ impl Descriptor for Db2 {
         &[CLASS]
     }
 
+    fn connection(&self) -> Option<&dyn ConnectionDescriptor> {
+        Some(self)
+    }
+
+    fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo> {
+        if class != CLASS {
+            return Err(is_not(class, "a stream source"));
+        }
+        let info = Settings::parse(settings)?.shared.info();
+        Ok(StreamSourceInfo { leftovers: LEFTOVERS.to_owned(), ..info })
+    }
+}
+
+impl ConnectionDescriptor for Db2 {
     fn template(&self) -> &'static str {
         concat!(
             "  # For TLS, add ?Security=SSL&SSLServerCertificate=/path/on/the/server/ca.pem\n",
@@ -39,13 +55,5 @@ impl Descriptor for Db2 {
 
     fn redact(&self, spec: &mut Value) {
         endpoint::redact(spec);
-    }
-
-    fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo> {
-        if class != CLASS {
-            return Err(is_not(class, "a stream source"));
-        }
-        let info = Settings::parse(settings)?.shared.info();
-        Ok(StreamSourceInfo { leftovers: LEFTOVERS.to_owned(), ..info })
     }
 }

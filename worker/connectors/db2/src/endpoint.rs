@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 use tabletide_common::{Result, Secret};
-use tabletide_connector::login::{Dialect, HIDDEN, invalid};
+use tabletide_connector::login::Dialect;
+use tabletide_connector::spec::{HIDDEN, invalid};
 
 const DEFAULT_PORT: u16 = 50_000;
 /// Found on the loader's path.

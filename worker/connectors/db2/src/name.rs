@@ -1,6 +1,7 @@
 use std::fmt;
 
 use tabletide_common::{Code, Result};
+use tabletide_connector::identifier::{qualified, unquote};
 
 const MAX_NAME_BYTES: usize = 128;
 
@@ -15,20 +16,13 @@ pub(crate) struct TableName {
 impl TableName {
     /// Reads a name written as in SQL.
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let parts = identifier(text.trim()).and_then(|(first, rest)| match rest {
-            "" => Some((String::new(), first)),
-            _ => match identifier(rest.strip_prefix('.')?)? {
-                (second, "") => Some((first, second)),
-                _ => None,
-            },
-        });
-        let (schema, table) = parts.ok_or_else(|| {
+        let (schema, table) = qualified(text, identifier).ok_or_else(|| {
             Code::InvalidFunction.because(format!("{text:?} is not a table name")).fix(format!(
                 "Write TABLE or SCHEMA.TABLE as in SQL, each part at most {MAX_NAME_BYTES} bytes \
                  long and in double quotes where needed."
             ))
         })?;
-        Ok(Self { schema, table })
+        Ok(Self { schema: schema.unwrap_or_default(), table })
     }
 
     /// The name as a session with that current schema understands it.
@@ -65,14 +59,9 @@ pub(crate) fn quote(name: &str) -> String {
 fn identifier(text: &str) -> Option<(String, &str)> {
     let (name, rest) = match text.strip_prefix('"') {
         Some(inside) => {
-            // A quote that is part of the name comes in a pair.
-            let mut paired = true;
-            let (end, _) = inside.char_indices().find(|&(at, c)| {
-                paired ^= c == '"';
-                !paired && !inside[at + 1..].starts_with('"')
-            })?;
+            let (name, rest) = unquote(inside, '"')?;
             // Db2 ignores trailing blanks.
-            (inside[..end].trim_end_matches(' ').replace("\"\"", "\""), &inside[end + 1..])
+            (name.trim_end_matches(' ').to_owned(), rest)
         }
         None => {
             let is_letter = |c: char| c.is_ascii_alphabetic() || "$#@".contains(c);

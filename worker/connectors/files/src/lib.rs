@@ -3,13 +3,14 @@
 //! They list, fetch and deliver whole files. The runner parses and encodes them.
 
 mod blocking;
-mod descriptor;
+mod classes;
 mod destination;
 mod local;
 mod path;
 mod s3;
 mod settings;
 mod source;
+mod spec;
 
 pub use local::LocalFile;
 pub use s3::S3;

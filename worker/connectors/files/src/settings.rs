@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tabletide_common::descriptor::SlotsInfo;
 use tabletide_common::{Code, Context, Result, Timestamp};
-use tabletide_connector::config::unused_key_warning;
+use tabletide_connector::config::tolerate_key;
 
 use crate::path::{Pattern, Template};
 
@@ -31,13 +31,8 @@ impl Arguments {
     }
 
     fn warnings(&self, cfg: &str, known: &[&str]) -> Result<Vec<String>> {
-        let warning = |key: &String| {
-            unused_key_warning(cfg, key).ok_or_else(|| {
-                Code::InvalidFunction
-                    .because(format!("{cfg} has the unknown key {key:?}"))
-                    .fix("Options for parsing and encoding go in format_cfg.")
-            })
-        };
+        let fix = "Options for parsing and encoding go in format_cfg.";
+        let warning = |key: &String| tolerate_key(cfg, key, fix);
         self.cfg.keys().filter(|key| !known.contains(&key.as_str())).map(warning).collect()
     }
 }

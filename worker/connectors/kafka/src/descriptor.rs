@@ -1,6 +1,8 @@
 use serde_json::Value;
 use tabletide_common::Result;
-use tabletide_common::descriptor::{ConnectionInfo, Descriptor, StreamSourceInfo, is_not};
+use tabletide_common::descriptor::{
+    ConnectionDescriptor, ConnectionInfo, Descriptor, StreamSourceInfo, is_not,
+};
 
 use crate::Kafka;
 use crate::connection::{self, Connection};
@@ -18,6 +20,28 @@ impl Descriptor for Kafka {
         &[CLASS]
     }
 
+    fn connection(&self) -> Option<&dyn ConnectionDescriptor> {
+        Some(self)
+    }
+
+    fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo> {
+        if class != CLASS {
+            return Err(is_not(class, "a stream source"));
+        }
+        let config = Settings::parse(settings)?.config;
+        Ok(StreamSourceInfo {
+            // Not the topic's name, so that waiting rows stay in the slot when the topics change.
+            slots: vec!["messages".to_owned()],
+            buffer: config.buffer,
+            frame_per_schema: true,
+            leftovers: LEFTOVERS.to_owned(),
+            warnings: config.warnings,
+            ..StreamSourceInfo::default()
+        })
+    }
+}
+
+impl ConnectionDescriptor for Kafka {
     fn template(&self) -> &'static str {
         concat!(
             "  # One or more, with commas between them.\n",
@@ -46,21 +70,5 @@ impl Descriptor for Kafka {
 
     fn redact(&self, spec: &mut Value) {
         connection::redact(spec);
-    }
-
-    fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo> {
-        if class != CLASS {
-            return Err(is_not(class, "a stream source"));
-        }
-        let config = Settings::parse(settings)?.config;
-        Ok(StreamSourceInfo {
-            // Not the topic's name, so that waiting rows stay in the slot when the topics change.
-            slots: vec!["messages".to_owned()],
-            buffer: config.buffer,
-            frame_per_schema: true,
-            leftovers: LEFTOVERS.to_owned(),
-            warnings: config.warnings,
-            ..StreamSourceInfo::default()
-        })
     }
 }

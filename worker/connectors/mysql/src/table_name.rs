@@ -1,6 +1,7 @@
 use std::fmt;
 
 use tabletide_common::{Code, Result};
+use tabletide_connector::identifier::{qualified, unquote};
 
 /// Of a database, a table or a column.
 pub(crate) const MAX_NAME_CHARS: usize = 64;
@@ -16,13 +17,7 @@ pub(crate) struct TableName {
 impl TableName {
     /// Reads a name written as in SQL, with backticks or double quotes where needed.
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let name = identifier(text.trim()).and_then(|(first, rest)| match rest {
-            "" => Some(Self { database: None, table: first }),
-            _ => match identifier(rest.strip_prefix('.')?)? {
-                (table, "") => Some(Self { database: Some(first), table }),
-                _ => None,
-            },
-        });
+        let name = qualified(text, identifier).map(|(database, table)| Self { database, table });
         name.ok_or_else(|| {
             Code::InvalidFunction.because(format!("{text:?} is not a table name")).fix(format!(
                 "Write table or database.table as in SQL, each part at most {MAX_NAME_CHARS} \
@@ -84,20 +79,6 @@ fn identifier(text: &str) -> Option<(String, &str)> {
     };
     let fits = (1..=MAX_NAME_CHARS).contains(&name.chars().count());
     (fits && !name.contains('\0') && name.trim() == name).then_some((name, rest))
-}
-
-/// The name that `text` holds up to its closing `mark`, and what follows that.
-pub(crate) fn unquote(mut text: &str, mark: char) -> Option<(String, &str)> {
-    let mut name = String::new();
-    loop {
-        let (part, rest) = text.split_once(mark)?;
-        name.push_str(part);
-        match rest.strip_prefix(mark) {
-            Some(more) => text = more,
-            None => return Some((name, rest)),
-        }
-        name.push(mark);
-    }
 }
 
 #[cfg(test)]

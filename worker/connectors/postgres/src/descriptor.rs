@@ -2,7 +2,7 @@ use postgres_protocol::escape::escape_identifier;
 use serde_json::Value;
 use tabletide_common::Result;
 use tabletide_common::descriptor::{
-    ConnectionInfo, Descriptor, SlotsInfo, StreamSourceInfo, is_not,
+    ConnectionDescriptor, ConnectionInfo, Descriptor, SlotsInfo, StreamSourceInfo, is_not,
 };
 
 use crate::endpoint::{self, Endpoint};
@@ -18,25 +18,8 @@ impl Descriptor for Postgres {
         &[CLASS, query::CLASS, deliver::CLASS]
     }
 
-    fn template(&self) -> &'static str {
-        concat!(
-            "  # For TLS, add ?sslmode=verify-full&sslrootcert=/path/on/the/server/ca.pem\n",
-            "  uri: postgres://127.0.0.1:5432/DATABASE\n",
-            "  credentials:\n",
-            "    # `tdk connection check` lists the privileges that the role lacks.\n",
-            "    user: USER\n",
-            "    # Taken from this environment variable of the client.\n",
-            "    password: $secret:POSTGRES_PASSWORD\n",
-        )
-    }
-
-    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
-        let Endpoint { host, port, warnings, .. } = Endpoint::parse(spec)?;
-        Ok(ConnectionInfo { address: format!("{host}:{port}"), warnings })
-    }
-
-    fn redact(&self, spec: &mut Value) {
-        endpoint::redact(spec);
+    fn connection(&self) -> Option<&dyn ConnectionDescriptor> {
+        Some(self)
     }
 
     fn check_stream_source(&self, class: &str, settings: &Value) -> Result<StreamSourceInfo> {
@@ -68,5 +51,28 @@ impl Descriptor for Postgres {
             deliver::CLASS => deliver::describe(settings),
             _ => Err(is_not(class, "a destination")),
         }
+    }
+}
+
+impl ConnectionDescriptor for Postgres {
+    fn template(&self) -> &'static str {
+        concat!(
+            "  # For TLS, add ?sslmode=verify-full&sslrootcert=/path/on/the/server/ca.pem\n",
+            "  uri: postgres://127.0.0.1:5432/DATABASE\n",
+            "  credentials:\n",
+            "    # `tdk connection check` lists the privileges that the role lacks.\n",
+            "    user: USER\n",
+            "    # Taken from this environment variable of the client.\n",
+            "    password: $secret:POSTGRES_PASSWORD\n",
+        )
+    }
+
+    fn check_connection(&self, spec: &Value) -> Result<ConnectionInfo> {
+        let Endpoint { host, port, warnings, .. } = Endpoint::parse(spec)?;
+        Ok(ConnectionInfo { address: format!("{host}:{port}"), warnings })
+    }
+
+    fn redact(&self, spec: &mut Value) {
+        endpoint::redact(spec);
     }
 }

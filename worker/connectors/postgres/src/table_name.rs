@@ -2,6 +2,7 @@ use std::fmt;
 
 use postgres_protocol::escape::escape_identifier;
 use tabletide_common::{Code, Result};
+use tabletide_connector::identifier::{qualified, unquote};
 
 /// Postgres cuts longer names short without an error.
 pub(crate) const MAX_NAME_BYTES: usize = 63;
@@ -16,20 +17,13 @@ pub(crate) struct TableName {
 impl TableName {
     /// Reads a name written as in SQL. Without a schema it is in `public`.
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let parts = identifier(text.trim()).and_then(|(first, rest)| match rest {
-            "" => Some(("public".to_owned(), first)),
-            _ => match identifier(rest.strip_prefix('.')?)? {
-                (second, "") => Some((first, second)),
-                _ => None,
-            },
-        });
-        let (schema, table) = parts.ok_or_else(|| {
+        let (schema, table) = qualified(text, identifier).ok_or_else(|| {
             Code::InvalidFunction.because(format!("{text:?} is not a table name")).fix(format!(
                 "Write table or schema.table as in SQL, each part at most {MAX_NAME_BYTES} bytes \
                  long and in double quotes where needed."
             ))
         })?;
-        Ok(Self { schema, table })
+        Ok(Self { schema: schema.unwrap_or_else(|| "public".to_owned()), table })
     }
 
     /// The name for a statement.
@@ -52,7 +46,7 @@ impl fmt::Display for TableName {
 /// The identifier that `text` starts with, and what follows it.
 fn identifier(text: &str) -> Option<(String, &str)> {
     let (name, rest) = match text.strip_prefix('"') {
-        Some(inside) => quoted(inside)?,
+        Some(inside) => unquote(inside, '"')?,
         None => {
             let is_letter = |c: char| c.is_ascii_alphabetic() || c == '_' || !c.is_ascii();
             let end = text.find(|c: char| !(is_letter(c) || c.is_ascii_digit() || c == '$'));
@@ -61,19 +55,6 @@ fn identifier(text: &str) -> Option<(String, &str)> {
         }
     };
     ((1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains('\0')).then_some((name, rest))
-}
-
-fn quoted(mut text: &str) -> Option<(String, &str)> {
-    let mut name = String::new();
-    loop {
-        let (part, rest) = text.split_once('"')?;
-        name.push_str(part);
-        match rest.strip_prefix('"') {
-            Some(more) => text = more,
-            None => return Some((name, rest)),
-        }
-        name.push('"');
-    }
 }
 
 #[cfg(test)]

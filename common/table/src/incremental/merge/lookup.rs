@@ -4,6 +4,7 @@
 //! table whose indexes would overflow the cache gets them for its newest files only, and the rest
 //! is scanned: otherwise each index would push out the one that is needed next.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use crate::cache::Cache;
 use crate::incremental::{Entry, Job};
 use crate::reader::Reader;
 use crate::schema;
+use crate::store::FILES_AT_ONCE;
 
 /// A file's path and checksum, and how its keys are read.
 type KeyedFile = (String, u64, SchemaRef);
@@ -43,6 +45,19 @@ impl KeyCache {
             bytes_per_table: bytes / 8 * 7,
         }
     }
+
+    /// Of files that their table no longer has, which would otherwise stay until the cache is full.
+    pub(in crate::incremental) fn forget(&self, paths: &HashSet<&str>) {
+        if !paths.is_empty() {
+            self.groups.forget_where(|(path, ..)| paths.contains(&**path));
+            self.indexes.forget_where(|((path, ..), _)| paths.contains(&**path));
+        }
+    }
+
+    #[cfg(test)]
+    pub(in crate::incremental) fn len(&self) -> usize {
+        self.groups.len() + self.indexes.len()
+    }
 }
 
 pub(super) struct Lookup<'a> {
@@ -60,15 +75,25 @@ impl Lookup<'_> {
         if self.keys.is_empty() {
             return Ok(());
         }
-        let mut room = self.job.shared().keys.bytes_per_table;
-        for (file, entry) in (0..files.len() as u32).zip(files).rev() {
-            self.find_in(entry, &mut room, |key, position| {
-                if !entry.deleted.contains(position) {
-                    found(key, Place { file, position });
-                }
-            })?;
+        let cache = &self.job.shared().keys;
+        let (mut room, mut file) = (cache.bytes_per_table, files.len() as u32);
+        for some in files.rchunks(FILES_AT_ONCE) {
+            let unseen = some.iter().filter(|entry| cache.groups.get(&self.name(entry)).is_none());
+            let _fetched = self.job.fetch_ahead(unseen)?;
+            for entry in some.iter().rev() {
+                file -= 1;
+                self.find_in(entry, &mut room, |key, position| {
+                    if !entry.deleted.contains(position) {
+                        found(key, Place { file, position });
+                    }
+                })?;
+            }
         }
         Ok(())
+    }
+
+    fn name(&self, entry: &Entry) -> KeyedFile {
+        (entry.path().to_owned(), entry.file.checksum, self.columns.schema.clone())
     }
 
     fn find_in(
@@ -78,7 +103,7 @@ impl Lookup<'_> {
         mut found: impl FnMut(Key, u32),
     ) -> Result<()> {
         let cache = &self.job.shared().keys;
-        let name = (entry.path().to_owned(), entry.file.checksum, self.columns.schema.clone());
+        let name = self.name(entry);
         let mut file = LazyFile { job: self.job, entry, reader: None };
         let length = self.job.limits().indexed_rows;
         for start in (0..entry.rows).step_by(length as usize) {

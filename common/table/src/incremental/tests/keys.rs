@@ -82,13 +82,14 @@ async fn a_composite_key_moves_by_the_parts_that_are_logged() {
 async fn a_warm_merge_reads_no_older_file_and_statistics_spare_a_cold_one() {
     let mut table = Table::keyed(&["id"]);
     let first = table.apply(batch([("id", ints(0..1000))])).await.returned;
-    let path = table.store.local_path(&first.files[0]).await.unwrap();
+    let path = table.folder.root().join(&first.files[0].path);
     let bytes = std::fs::read(&path).unwrap();
 
     // Only the footer is left.
     let mut hollow = bytes.clone();
     hollow[4..40].fill(0xff);
     std::fs::write(&path, hollow).unwrap();
+    table.store.trust(&first.files[0]);
     assert_eq!(table.apply(batch([("id", ints([-1, 1000]))])).await.contents.rows, 1002);
 
     std::fs::write(&path, bytes).unwrap();

@@ -42,6 +42,21 @@ async fn a_compaction_keeps_the_order_and_drops_what_is_hidden() {
 }
 
 #[tokio::test]
+async fn the_caches_hold_no_more_as_a_table_ages_and_its_history_is_marked() {
+    let mut table = untidy_table().await;
+    let mut versions = Vec::new();
+    for _ in 0..70 {
+        versions.push(table.apply(changes([3], "u")).await.contents);
+    }
+    for _ in 0..5 {
+        table.collect(&versions).await;
+    }
+    let Shared { listings, keys, .. } = &*table.store.shared;
+    assert_eq!(listings.len(), 1);
+    assert!(keys.len() <= 2 * table.files().await.files.len());
+}
+
+#[tokio::test]
 async fn rows_deleted_during_a_compaction_stay_deleted() {
     let mut table = untidy_table().await;
     table.apply(changes([4], "d")).await;

@@ -99,7 +99,7 @@ impl<B: ColumnBuilder> ChangeBuffer<B> {
         self.complete.size.rows > 0
     }
 
-    pub fn complete_is_full(&self) -> bool {
+    pub(super) fn complete_is_full(&self) -> bool {
         self.complete.size.is_full()
     }
 
@@ -120,7 +120,7 @@ impl<B: ColumnBuilder> ChangeBuffer<B> {
     }
 
     /// A chunk with the slot's columns and no rows.
-    pub fn empty_chunk(&mut self, slot: usize) -> Result<Chunk> {
+    pub(super) fn empty_chunk(&mut self, slot: usize) -> Result<Chunk> {
         self.seal(slot)?;
         Ok(Chunk { slot, rows: self.row(slot)?.envelope.finish()? })
     }

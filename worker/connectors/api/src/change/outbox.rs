@@ -193,10 +193,6 @@ impl<B: ColumnBuilder, M: Bookmark> Outbox<B, M> {
         Ok(())
     }
 
-    pub fn is_loading(&self) -> bool {
-        self.loading
-    }
-
     /// Comes between transactions, once the bookmark has reached the snapshot.
     pub async fn end_load(&mut self) -> Result<()> {
         self.send_complete_as_partial().await?;

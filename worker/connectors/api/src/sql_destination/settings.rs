@@ -8,7 +8,7 @@ use tabletide_common::descriptor::SlotsInfo;
 use tabletide_common::{Code, Context, Error, Result};
 
 use super::{Table, ledger};
-use crate::config::unused_key_warning;
+use crate::config::tolerate_key;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -77,12 +77,8 @@ impl Settings {
 pub fn describe(settings: &Value, resolve: impl Fn(&str) -> Result<Table>) -> Result<SlotsInfo> {
     let settings = Settings::parse(settings)?;
     settings.resolve(resolve)?;
-    let warnings = settings.dest_cfg.keys().map(|key| {
-        unused_key_warning("dest_cfg", key).ok_or_else(|| {
-            invalid(format!("dest_cfg has the unknown key {key:?}"))
-                .fix("Remove it: this destination has no such settings.")
-        })
-    });
+    let fix = "Remove it: this destination has no such settings.";
+    let warnings = settings.dest_cfg.keys().map(|key| tolerate_key("dest_cfg", key, fix));
     Ok(SlotsInfo {
         warnings: warnings.collect::<Result<_>>()?,
         appends: settings.if_table_exists == Mode::Append,

@@ -8,7 +8,7 @@ use tabletide_common::descriptor::SlotsInfo;
 use tabletide_common::{Code, Context, Result, limits};
 
 use super::{Dialect, Parameter, Query, Template};
-use crate::config::unused_key_warning;
+use crate::config::tolerate_key;
 use crate::{Check, FetchOutput, Fetched};
 
 const QUERY_BYTES: usize = 1 << 20;
@@ -51,13 +51,8 @@ impl SqlSource {
         });
         let values =
             initial_values.iter().map(|(name, value)| Ok((name.clone(), read(name, value)?)));
-        let warnings = src_cfg.keys().map(|key| {
-            unused_key_warning("src_cfg", key).ok_or_else(|| {
-                Code::InvalidFunction
-                    .because(format!("src_cfg has the unknown key {key:?}"))
-                    .fix("This source has no such settings; the driver's go in conn_cfg.")
-            })
-        });
+        let fix = "This source has no such settings; the driver's go in conn_cfg.";
+        let warnings = src_cfg.keys().map(|key| tolerate_key("src_cfg", key, fix));
         Ok(Self {
             queries: queries.collect::<Result<_>>()?,
             initial_values: values.collect::<Result<_>>()?,

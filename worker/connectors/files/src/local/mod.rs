@@ -12,13 +12,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
-use tabletide_common::descriptor::{ConnectionInfo, Descriptor, SlotsInfo};
+use tabletide_common::descriptor::{ConnectionDescriptor, ConnectionInfo, Descriptor, SlotsInfo};
 use tabletide_common::{Result, Secret};
+use tabletide_connector::spec::unknown_key;
 use tabletide_connector::{Check, Connector, Delivery, FetchOutput, FetchRequest, Prepared, Usage};
 use url::Url;
 
 use self::root::Root;
-use crate::descriptor::{Classes, Spec, redact_unused, unused_keys};
+use crate::classes::Classes;
+use crate::spec::{Spec, redact_unused, unused_keys};
 use crate::{blocking, source};
 
 const SYSTEM: &str = "localfile";
@@ -27,9 +29,9 @@ const CLASSES: Classes = Classes { source: "LocalFileSrc", destination: "LocalFi
 pub struct LocalFile;
 
 fn base_path(connection: &Value) -> Result<PathBuf> {
-    let spec = Spec::new(SYSTEM, connection, &["base_path", "conn_cfg"])?;
+    let spec = Spec::new(SYSTEM, "spec", connection, &["base_path", "conn_cfg"])?;
     if let Some((key, _)) = spec.driver_settings()?.next() {
-        return Err(spec.invalid(format!("conn_cfg has the unknown key {key:?}")));
+        return Err(unknown_key("conn_cfg", key).fix("Remove it: a folder has no driver to set."));
     }
     let given = spec.required("base_path")?;
     let from_url = Url::parse(given).ok().filter(|url| url.scheme() == "file");
@@ -54,6 +56,20 @@ impl Descriptor for LocalFile {
         &[CLASSES.source, CLASSES.destination]
     }
 
+    fn connection(&self) -> Option<&dyn ConnectionDescriptor> {
+        Some(self)
+    }
+
+    fn check_source(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        CLASSES.check_source(class, settings)
+    }
+
+    fn check_destination(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        CLASSES.check_destination(class, settings)
+    }
+}
+
+impl ConnectionDescriptor for LocalFile {
     fn template(&self) -> &'static str {
         concat!(
             "  # A folder that exists on the server's machine. No path of a function leaves it.\n",
@@ -68,14 +84,6 @@ impl Descriptor for LocalFile {
 
     fn redact(&self, spec: &mut Value) {
         redact_unused(spec);
-    }
-
-    fn check_source(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
-        CLASSES.check_source(class, settings)
-    }
-
-    fn check_destination(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
-        CLASSES.check_destination(class, settings)
     }
 }
 

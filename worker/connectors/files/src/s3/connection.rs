@@ -8,10 +8,11 @@ use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
 use serde_json::Value;
 use tabletide_common::{Code, Context, Result};
+use tabletide_connector::spec::{HIDDEN, unknown_key};
 use url::Url;
 
 use super::SYSTEM;
-use crate::descriptor::{Spec, redact_unused};
+use crate::spec::{Spec, redact_unused};
 
 const KEYS: [&str; 6] = ["bucket", "region", "base_path", "endpoint", "credentials", "conn_cfg"];
 const CREDENTIAL_KEYS: [&str; 3] = ["access_key_id", "secret_access_key", "session_token"];
@@ -37,7 +38,7 @@ enum Identity {
 
 impl Connection {
     pub(super) fn parse(fields: &Value) -> Result<Self> {
-        let spec = Spec::new(SYSTEM, fields, &KEYS)?;
+        let spec = Spec::new(SYSTEM, "spec", fields, &KEYS)?;
         let bucket = spec.required("bucket")?;
         if !is_word(bucket, &['-', '.', '_']) {
             return Err(spec.invalid("`bucket` must be a bucket's bare name, with no s3:// or /"));
@@ -136,8 +137,7 @@ fn identity(spec: &Spec, credentials: &Value) -> Result<Identity> {
     if credentials == "platform" {
         return Ok(Identity::Platform);
     }
-    let keys = Spec::new(SYSTEM, credentials, &CREDENTIAL_KEYS);
-    let keys = keys.map_err(|error| error.about("`credentials`"))?;
+    let keys = Spec::new(SYSTEM, "credentials", credentials, &CREDENTIAL_KEYS)?;
     // These go into headers, and the signer panics at what a header cannot hold.
     for key in ["access_key_id", "session_token"] {
         if keys.optional(key)?.is_some_and(|text| !text.chars().all(|c| c.is_ascii_graphic())) {
@@ -157,8 +157,7 @@ fn options(spec: &Spec) -> Result<ClientOptions> {
         ClientOptions::new().with_timeout_disabled().with_connect_timeout(CONNECT_TIMEOUT);
     for (key, value) in spec.driver_settings()? {
         let key = key.parse().map_err(|_| {
-            Code::InvalidConnection
-                .because(format!("conn_cfg has the unknown key {key:?}"))
+            unknown_key("conn_cfg", key)
                 .fix("Its keys are those of object_store's HTTP client, such as proxy_url.")
         })?;
         options =
@@ -172,7 +171,7 @@ pub(super) fn redact(spec: &mut Value) {
     let credentials = CREDENTIAL_KEYS.map(|key| format!("/credentials/{key}"));
     for pointer in credentials.iter().map(String::as_str).chain(["/conn_cfg/proxy_url"]) {
         if let Some(secret) = spec.pointer_mut(pointer) {
-            *secret = "***".into();
+            *secret = HIDDEN.into();
         }
     }
 }
@@ -222,6 +221,7 @@ mod tests {
             json!({"endpoint": "http://u:hunter2@localhost"}),
             json!({"conn_cfg": {"proxi": "hunter2"}}),
             json!({"secret_access_key:hunter2": null}),
+            json!({"conn_cfg": {"proxy_url:hunter2": null}}),
         ] {
             let error = Connection::parse(&spec(changes.clone())).err();
             assert!(error.is_some_and(|error| !error.to_string().contains("hunter")), "{changes}");

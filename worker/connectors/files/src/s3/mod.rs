@@ -11,14 +11,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
-use tabletide_common::descriptor::{ConnectionInfo, Descriptor, SlotsInfo};
+use tabletide_common::descriptor::{ConnectionDescriptor, ConnectionInfo, Descriptor, SlotsInfo};
 use tabletide_common::{Result, Secret};
 use tabletide_connector::{Check, Connector, Delivery, FetchOutput, FetchRequest, Prepared, Usage};
 
 use self::bucket::Bucket;
 use self::connection::Connection;
-use crate::descriptor::{Classes, unused_keys};
+use crate::classes::Classes;
 use crate::source;
+use crate::spec::unused_keys;
 
 const SYSTEM: &str = "s3";
 const CLASSES: Classes = Classes { source: "S3Src", destination: "S3Dest" };
@@ -34,6 +35,20 @@ impl Descriptor for S3 {
         &[CLASSES.source, CLASSES.destination]
     }
 
+    fn connection(&self) -> Option<&dyn ConnectionDescriptor> {
+        Some(self)
+    }
+
+    fn check_source(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        CLASSES.check_source(class, settings)
+    }
+
+    fn check_destination(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
+        CLASSES.check_destination(class, settings)
+    }
+}
+
+impl ConnectionDescriptor for S3 {
     fn template(&self) -> &'static str {
         concat!(
             "  bucket: BUCKET\n",
@@ -56,14 +71,6 @@ impl Descriptor for S3 {
 
     fn redact(&self, spec: &mut Value) {
         connection::redact(spec);
-    }
-
-    fn check_source(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
-        CLASSES.check_source(class, settings)
-    }
-
-    fn check_destination(&self, class: &str, settings: &Value) -> Result<SlotsInfo> {
-        CLASSES.check_destination(class, settings)
     }
 }
 

@@ -9,10 +9,10 @@ use percent_encoding::percent_decode_str;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tabletide_common::Result;
 use tabletide_connector::config::unused_key_warning;
-use tabletide_connector::login::{HIDDEN, invalid};
+use tabletide_connector::spec::{HIDDEN, conn_cfg, invalid, mapping, shown_key, text};
 use url::Url;
 
 const KEYS: [&str; 5] = ["servers", "group_id", "credentials", "schema_registry", "conn_cfg"];
@@ -76,7 +76,7 @@ pub(crate) struct Login {
 
 impl Connection {
     pub(crate) fn parse(spec: &Value) -> Result<Self> {
-        check_keys("spec", spec, &KEYS)?;
+        mapping("spec", spec, &KEYS)?;
         let mut connection = Self {
             servers: servers(&spec["servers"])?,
             group: None,
@@ -84,11 +84,8 @@ impl Connection {
             warnings: Vec::new(),
             properties: DEFAULTS.map(|(key, value)| (key.into(), value.into())).into(),
         };
-        let config = &spec["conn_cfg"];
-        if !config.is_null() {
-            for (key, value) in mapping("conn_cfg", config)? {
-                connection.configure(key, value).map_err(|error| error.about("conn_cfg"))?;
-            }
+        for (key, value) in conn_cfg(spec)? {
+            connection.configure(key, value).map_err(|error| error.about("conn_cfg"))?;
         }
         let configured = connection.properties.remove("group.id");
         connection.group = text("group_id", &spec["group_id"])?.or(configured);
@@ -152,7 +149,7 @@ fn check_property(key: &str, value: &str) -> Result<()> {
     let (cause, fix) = match ClientConfig::new().set(key, value).create_native_config() {
         Ok(_) => return Ok(()),
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => (
-            format!("{key:?} is unknown"),
+            format!("{} is unknown", shown_key(key)),
             "Use the names of librdkafka, not those of Java's client.",
         ),
         Err(_) => (
@@ -179,7 +176,7 @@ fn registry(given: &Value) -> Result<Option<RegistryAddress>> {
     if given.is_null() {
         return Ok(None);
     }
-    check_keys("schema_registry", given, &["url", "credentials"])?;
+    mapping("schema_registry", given, &["url", "credentials"])?;
     let mut url = given["url"].as_str().and_then(registry_url).ok_or_else(|| {
         invalid("schema_registry needs a url such as https://HOST:PORT")
             .fix("Put a user and a password under its credentials.")
@@ -204,36 +201,10 @@ fn login(given: &Value) -> Result<Option<Login>> {
     if given.is_null() {
         return Ok(None);
     }
-    check_keys("credentials", given, &["user", "password"])?;
+    mapping("credentials", given, &["user", "password"])?;
     match (text("user", &given["user"])?, text("password", &given["password"])?) {
         (Some(user), Some(password)) => Ok(Some(Login { user, password })),
         _ => Err(invalid("credentials need a user and a password")),
-    }
-}
-
-/// `None` for an empty value.
-fn text(key: &str, value: &Value) -> Result<Option<String>> {
-    match value {
-        Value::Null => Ok(None),
-        Value::String(text) if text.contains('\0') => {
-            Err(invalid(format!("{key} holds a NUL character")))
-        }
-        Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-        Value::Bool(_) | Value::Number(_) => Ok(Some(value.to_string())),
-        Value::Array(_) | Value::Object(_) => Err(invalid(format!("{key} must be text"))),
-    }
-}
-
-fn mapping<'v>(name: &str, value: &'v Value) -> Result<&'v Map<String, Value>> {
-    value.as_object().ok_or_else(|| invalid(format!("{name} must be a mapping")))
-}
-
-fn check_keys(name: &str, value: &Value, keys: &[&str]) -> Result<()> {
-    let fix = format!("Its keys are {}.", keys.join(", "));
-    let given = mapping(name, value).map_err(|error| error.fix(&fix))?;
-    match given.keys().find(|key| !keys.contains(&key.as_str())) {
-        Some(key) => Err(invalid(format!("{name} has the unknown key {key:?}")).fix(fix)),
-        None => Ok(()),
     }
 }
 

@@ -56,6 +56,7 @@ fn an_error_names_the_key_and_never_the_value() {
         ("servers", json!("u:hunter2@host:1"), "servers must be"),
         ("servers", json!([]), "servers must be"),
         ("password", json!("hunter2"), "unknown key"),
+        ("credentials", json!({"password:hunter2": null}), "unknown key"),
         ("credentials", json!({"password": "hunter2"}), "need a user"),
         ("conn_cfg", json!({"sasl.jaas.config": "hunter2"}), "sasl.jaas.config"),
         ("conn_cfg", json!({"security.protocol": "hunter2"}), "security.protocol cannot"),

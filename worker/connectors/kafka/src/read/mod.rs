@@ -103,8 +103,6 @@ impl Reader {
     }
 
     fn run(&mut self) -> Result<()> {
-        let warnings = std::mem::take(&mut self.connection.warnings);
-        self.warn(warnings)?;
         loop {
             let survey = self.lookout.survey(&self.topics)?;
             self.bookmark

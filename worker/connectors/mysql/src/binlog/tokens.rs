@@ -1,6 +1,8 @@
 //! Cuts a statement into words, as far as it takes to find the tables that it names.
 
-use crate::table_name::{is_plain, unquote};
+use tabletide_connector::identifier::unquote;
+
+use crate::table_name::is_plain;
 
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;

@@ -71,9 +71,6 @@ pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
         settings,
         output,
     });
-    for warning in &reader.endpoint.warnings {
-        reader.note(warning.clone()).await?;
-    }
     let follower = start::start(&reader, session, &request).await?;
     follower.follow(lookout::Lookout::start(reader.clone(), request.feedback)).await
 }

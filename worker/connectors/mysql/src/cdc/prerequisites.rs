@@ -120,6 +120,10 @@ async fn check_table(
     table.headings(session, server).await?.ok_or_else(|| missing(table))?;
     match table.engine(session).await?.as_deref() {
         None => Err(unmet(format!("{table} is a view")).fix("Follow the tables that it reads.")),
+        Some("BLACKHOLE") => Err(unmet(format!(
+            "{table} is a BLACKHOLE table, whose updates and deletes never reach the binary log"
+        ))
+        .fix(format!("Run: ALTER TABLE {} ENGINE = InnoDB;", table.sql()))),
         Some(engine) if loads && engine != "InnoDB" => {
             Err(unmet(format!("{table} is a {engine} table, which no snapshot covers"))
                 .fix(format!("Run: ALTER TABLE {} ENGINE = InnoDB;", table.sql())))

@@ -1,11 +1,12 @@
 //! What the columns of a table hold.
 
 use tabletide_common::Code;
+use tabletide_connector::identifier::unquote;
 use tabletide_connector::sql_destination::{Column, Holds, Table};
 
 use crate::endpoint::Session;
 use crate::failure::Failure;
-use crate::table_name::{quote, unquote};
+use crate::table_name::quote;
 
 const ENGINE: &str = "
     SELECT coalesce(engine, ''), transactions <=> 'YES'

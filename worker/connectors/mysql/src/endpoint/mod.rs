@@ -12,7 +12,8 @@ use mysql_async::{Conn, DriverError, OptsBuilder};
 use serde_json::Value;
 pub(crate) use session::Session;
 use tabletide_common::{Code, Result, Secret};
-use tabletide_connector::login::{Dialect, invalid};
+use tabletide_connector::login::Dialect;
+use tabletide_connector::spec::invalid;
 use tls::Tls;
 
 use crate::failure::Failure;

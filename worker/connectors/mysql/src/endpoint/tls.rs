@@ -2,7 +2,8 @@
 
 use mysql_async::{ClientIdentity, SslOpts};
 use tabletide_common::{Code, Context, Result};
-use tabletide_connector::login::{Parameters, invalid};
+use tabletide_connector::login::Parameters;
+use tabletide_connector::spec::invalid;
 
 /// The driver forgives a wrong name only if the error's text holds this word, which rustls no
 /// longer prints. It does print the name that was expected, and only once the chain is verified.

@@ -50,9 +50,6 @@ pub(crate) async fn fetch(request: FetchRequest, output: FetchOutput) -> Result<
     let source = SqlSource::parse(&request.settings, Dialect::MySql)?;
     let values = source.bind(&request.attributes, &output).await?;
     let endpoint = Endpoint::parse(request.connection.expose())?;
-    for warning in &endpoint.warnings {
-        output.send(Fetched::Warning(warning.clone())).await?;
-    }
     let mut session = connect(&endpoint).await?;
     let on_cancel = KillOnDrop::new(endpoint, &mut session).await?;
     let read = async {

@@ -79,7 +79,11 @@ impl Catalog {
         Ok(rows)
     }
 
-    async fn query_row(&self, sql: &str, parameters: &Parameters<'_>) -> Result<Row, Failure> {
+    pub(crate) async fn query_row(
+        &self,
+        sql: &str,
+        parameters: &Parameters<'_>,
+    ) -> Result<Row, Failure> {
         Ok(self.query(sql, parameters).await?.pop().ok_or_else(|| unexpected("no row"))?)
     }
 }
@@ -89,6 +93,6 @@ pub(crate) fn get<'a, T: FromSql<'a>>(row: &'a Row, column: usize) -> Result<T> 
 }
 
 /// An LSN that the query cast to text.
-fn get_lsn(row: &Row, column: usize) -> Result<Option<Lsn>> {
+pub(crate) fn get_lsn(row: &Row, column: usize) -> Result<Option<Lsn>> {
     get::<Option<&str>>(row, column)?.map(str::parse).transpose()
 }

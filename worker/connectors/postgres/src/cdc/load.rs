@@ -1,4 +1,4 @@
-//! A full load: tables through binary `COPY`, in the snapshot of a new slot.
+//! A full load: tables through binary `COPY` or in [`Stripes`], in the snapshot of a new slot.
 //!
 //! The snapshot shows exactly the transactions that commit before the slot's LSN, so load and
 //! stream meet with no gap and no overlap. It dies with the connection, and an interrupted load
@@ -15,11 +15,12 @@
 use std::time::Duration;
 
 use arrow::util::display::array_value_to_string;
-use tabletide_common::{Code, Context, Result};
+use tabletide_common::Result;
 use tabletide_connector::change::{ChangeBuffer, ColumnBuilder, Op, Transaction};
 use tokio_postgres::error::SqlState;
 
 use super::layout::Layout;
+use super::stripes::{Lane, Stripes};
 use super::{Outbox, Reader};
 use crate::catalog::server::is_working;
 use crate::catalog::table::{Table, with_parts};
@@ -28,7 +29,7 @@ use crate::lsn::Lsn;
 use crate::types::{Decoder, Kind, Types};
 use crate::wire::{PATIENCE, Session, silence};
 
-/// After this long without a byte, the server is asked what the `COPY` is doing.
+/// After this long without a byte, the server is asked what it is doing.
 const QUIET: Duration = Duration::from_secs(15);
 
 pub(super) struct OpenLoad {
@@ -81,8 +82,7 @@ pub(super) async fn send(
     load: &OpenLoad,
     outbox: &mut Outbox,
 ) -> Result<()> {
-    let [pid] = session.query_row("SELECT pg_backend_pid()").await?;
-    let pid = pid.parse().context(Code::SourceProtocol, "the process id")?;
+    let pid = session.pid().await?;
     let mut types = Types::default();
     outbox.begin_load().await?;
     outbox.begin(Transaction::load(outbox.bookmark().segment(load.snapshot)));
@@ -91,41 +91,53 @@ pub(super) async fn send(
         let layout = Layout::new(reader, &mut types, table, table.columns.clone()).await?;
         layout.install(&mut outbox.buffer, slot)?;
         outbox.begin_table(slot, reader.published.get(slot) == Some(&true)).await?;
-        session.start_copy(&copy_statement(table, &layout)).await?;
-        let rows = TableCopy { reader, pid, layout, slot }.read(session, outbox).await?;
+        let rows = TableLoad { reader, table, layout, slot }.run(session, pid, outbox).await?;
         reader.note(format!("Loaded {rows} rows of {}.", table.name)).await?;
     }
     session.query("COMMIT").await?;
     outbox.commit().await
 }
 
-fn copy_statement(table: &Table, layout: &Layout) -> String {
-    let columns = layout.columns.iter().zip(&layout.kinds);
-    let list =
-        columns.map(|(column, kind)| kind.select(&column.name)).collect::<Vec<_>>().join(", ");
-    // Copying a table is cheaper for the server than copying a query.
-    let is_plain = !table.partitioned && layout.kinds.iter().all(Kind::is_read_in_binary);
-    let source = match is_plain && !list.is_empty() {
-        true => format!("{} ({list})", table.name.sql()),
-        false => format!("(SELECT {list} FROM {})", table.target()),
-    };
-    format!("COPY {source} TO STDOUT (FORMAT binary)")
-}
-
-/// One table's `COPY`, which has been started in the server process `pid`.
-struct TableCopy<'a> {
+struct TableLoad<'a> {
     reader: &'a Reader,
-    pid: i32,
+    table: &'a Table,
     layout: Layout,
     slot: usize,
 }
 
-impl TableCopy<'_> {
-    /// Returns how many rows it had.
+impl TableLoad<'_> {
+    /// Returns how many rows the table has.
+    async fn run(&self, session: &mut Session, pid: i32, outbox: &mut Outbox) -> Result<u64> {
+        let columns = self.layout.columns.iter().zip(&self.layout.kinds);
+        let list: Vec<_> = columns.map(|(column, kind)| kind.select(&column.name)).collect();
+        let list = list.join(", ");
+        if let Some(mut stripes) = Stripes::open(self.reader, session, self.table, &list).await? {
+            let mut rows = 0;
+            while let Some(Lane { session, pid }) = stripes.next().await? {
+                rows += self.read(session, *pid, outbox).await?;
+            }
+            return stripes.close().await.map(|()| rows);
+        }
+        session.start_copy(&self.copy_statement(&list)).await?;
+        self.read(session, pid, outbox).await
+    }
+
+    fn copy_statement(&self, list: &str) -> String {
+        let Self { table, layout, .. } = self;
+        // Copying a table is cheaper for the server than copying a query.
+        let is_plain = !table.partitioned && layout.kinds.iter().all(Kind::is_read_in_binary);
+        let source = match is_plain && !list.is_empty() {
+            true => format!("{} ({list})", table.name.sql()),
+            false => format!("(SELECT {list} FROM {})", table.target()),
+        };
+        format!("COPY {source} TO STDOUT (FORMAT binary)")
+    }
+
+    /// Takes the rows of a command that the server process `pid` has been given, and counts them.
     ///
     /// A scan of dead rows may be silent for long, and a broken connection is for ever. They are
     /// told apart by asking the server, and then waiting once more for rows that were on their way.
-    async fn read(self, session: &mut Session, outbox: &mut Outbox) -> Result<u64> {
+    async fn read(&self, session: &mut Session, pid: i32, outbox: &mut Outbox) -> Result<u64> {
         let mut rows = Rows::new(self.layout.kinds.len());
         let (mut silent, mut suspect) = (Duration::ZERO, false);
         loop {
@@ -142,7 +154,7 @@ impl TableCopy<'_> {
                     if stuck && suspect || silent >= PATIENCE {
                         return Err(silence(silent).into());
                     }
-                    suspect = is_working(&self.reader.catalog, self.pid).await != Ok(true);
+                    suspect = is_working(&self.reader.catalog, pid).await != Ok(true);
                 }
                 Err(failure) => return Err(failure.into()),
             }

@@ -10,12 +10,14 @@
 //! stored position. If it has, someone else moved it. Postgres would then start at the slot's
 //! position without a word, so that is checked first, and again once we hold the slot.
 
+mod backlog;
 mod bookmark;
 pub(crate) mod changes;
 mod continuity;
 mod drift;
 mod follow;
 mod guard;
+mod holder;
 mod layout;
 mod load;
 mod lookout;
@@ -25,6 +27,7 @@ mod prerequisites;
 mod start;
 mod status;
 mod stream;
+mod stripes;
 mod system;
 
 use std::sync::Arc;
@@ -36,6 +39,7 @@ use tabletide_connector::{Output, ReadRequest, SourceEvent};
 
 use self::bookmark::Bookmark;
 use self::guard::Guard;
+use self::holder::Signature;
 use crate::catalog::Catalog;
 use crate::catalog::server::Server;
 use crate::endpoint::Endpoint;
@@ -51,6 +55,7 @@ struct Reader {
     catalog: Catalog,
     server: Server,
     settings: Settings,
+    signature: Signature,
     stream_flags: String,
     /// [`ReadRequest::published`].
     published: Vec<bool>,
@@ -83,6 +88,8 @@ impl Reader {
 
 pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
     let ReadRequest {
+        key,
+        epoch,
         stream_flags,
         connection,
         settings,
@@ -90,22 +97,27 @@ pub(crate) async fn read(request: ReadRequest, output: Output) -> Result<()> {
         former_position,
         published,
         feedback,
-        ..
     } = request;
     let settings = Settings::parse(&settings)?;
     let stored = position.as_ref().map(Bookmark::read).transpose()?;
     let endpoint = Arc::new(Endpoint::parse(connection.expose())?);
     // Our own client goes first, because it explains a failed login best.
-    let session = Session::connect(&endpoint).await?;
+    let signature = Signature::new(&key, epoch);
+    let session = Session::connect(&signature.on(&endpoint)).await?;
     let catalog = Catalog::new(endpoint.clone());
     let server = Server::read(&catalog).await?;
     server.check_version()?;
     server.check_wal_level()?;
-    let reader =
-        Arc::new(Reader { endpoint, catalog, server, settings, stream_flags, published, output });
-    for warning in &reader.endpoint.warnings {
-        reader.note(warning.clone()).await?;
-    }
+    let reader = Arc::new(Reader {
+        endpoint,
+        catalog,
+        server,
+        settings,
+        signature,
+        stream_flags,
+        published,
+        output,
+    });
     let started = match &stored {
         Some(stored) => start::resume(&reader, session, stored).await?,
         None => {

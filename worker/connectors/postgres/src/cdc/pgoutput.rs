@@ -119,7 +119,7 @@ impl<'a> Message<'a> {
         }
     }
 
-    fn parse_logical(mut body: Cursor<'a>) -> Result<Self> {
+    pub(crate) fn parse_logical(mut body: Cursor<'a>) -> Result<Self> {
         Ok(match body.u8()? {
             b'B' => Self::Begin {
                 commit_lsn: Lsn(body.u64()?),

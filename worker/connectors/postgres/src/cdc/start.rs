@@ -5,19 +5,18 @@
 //! slot made after the publication starts past all such changes. For the same reason, and for its
 //! snapshot, "now" on a slot that already exists is taken from a second, temporary slot.
 
-use std::mem::{replace, take};
+use std::mem::take;
 use std::sync::Arc;
-use std::time::Duration;
 
 use postgres_protocol::escape::escape_identifier;
 use tabletide_common::{Code, Result};
 use tabletide_connector::Check;
-use tokio::time::{Instant, sleep};
 
 use super::bookmark::Bookmark;
 use super::continuity::{check_log, check_slot, check_tables};
 use super::drift::Watch;
 use super::guard::Guard;
+use super::holder::wait_for_slot;
 use super::load::OpenLoad;
 use super::prerequisites::{Survey, load_checks};
 use super::system::System;
@@ -32,7 +31,6 @@ use crate::wire::Session;
 
 /// How often a table may be altered under a fresh snapshot before the reader gives up.
 const SNAPSHOT_ATTEMPTS: usize = 5;
-const SLOT_POLL: Duration = Duration::from_millis(100);
 
 pub(super) struct Started {
     pub(super) session: Session,
@@ -227,28 +225,4 @@ async fn reachable(reader: &Reader, lsn: Lsn, slot: &Slot) -> Result<Lsn> {
             "Change start_from, and run `tdk fn update --reset-stage {} --path FILE`.",
             reader.stream_flags
         )))
-}
-
-/// Waits until no process reads the slot. That of a reader which was cut off without a word
-/// lives on until `wal_sender_timeout`.
-pub(super) async fn wait_for_slot(reader: &Reader) -> Result<()> {
-    let name = &reader.settings.slot;
-    let deadline = Instant::now() + Duration::from_secs(60) + reader.server.sender_timeout;
-    let mut noted = false;
-    loop {
-        let slot = Slot::read(&reader.catalog, name).await?;
-        let Some(pid) = slot.filter(|slot| slot.suits).and_then(|slot| slot.holder) else {
-            return Ok(());
-        };
-        let cause = format!("the slot {name} is active for PID {pid}");
-        if Instant::now() > deadline {
-            return Err(Code::SourceUnavailable.because(cause).fix(format!(
-                "Stop what is reading it, or run: SELECT pg_terminate_backend({pid});"
-            )));
-        }
-        if !replace(&mut noted, true) {
-            reader.note(format!("Waiting, because {cause}.")).await?;
-        }
-        sleep(SLOT_POLL).await;
-    }
 }

@@ -20,7 +20,7 @@ use super::pgoutput::Message;
 use super::{Outbox, Reader, partitions};
 use crate::failure::Failure;
 use crate::lsn::Lsn;
-use crate::wire::{Flow, Frames, notice_field, silence};
+use crate::wire::{Flow, Frame, Frames, notice_field, silence};
 
 /// Less unread log than this is no lag. The flushed log may end in the middle of a record, where no
 /// stream gets until more is written.
@@ -76,17 +76,9 @@ impl<'a> Stream<'a> {
         let mut silent = Duration::ZERO;
         loop {
             while let Some(frame) = frames.buffered()? {
+                self.check_notice(&frame)?;
                 match frame.tag {
-                    b'd' => self.handle(frame.body).await?,
-                    // Postgres 18 only warns that it passes over changes, where others fail.
-                    b'N' if notice_field(frame.body, b'R') == "LoadPublications" => {
-                        let (what, why) =
-                            (notice_field(frame.body, b'M'), notice_field(frame.body, b'D'));
-                        return Err(self
-                            .reader
-                            .lost(format!("Postgres says: {what} ({why})"))
-                            .into());
-                    }
+                    b'd' => self.handle(Message::parse(frame.body)?, frame.body.len()).await?,
                     b'c' | b'C' => {
                         let cause = "Postgres ended the stream, as it does when it shuts down";
                         return Err(Code::SourceUnavailable.because(cause).into());
@@ -95,9 +87,7 @@ impl<'a> Stream<'a> {
                 }
             }
             self.pass_milestones().await?;
-            if self.outbox.due().is_some_and(|due| due <= Instant::now()) {
-                self.outbox.send_safe().await?;
-            }
+            self.send_if_due().await?;
             if silent > patience {
                 return Err(silence(patience));
             }
@@ -115,8 +105,24 @@ impl<'a> Stream<'a> {
         }
     }
 
-    async fn handle(&mut self, body: &[u8]) -> Result<()> {
-        match Message::parse(body)? {
+    /// Postgres 18 only warns that it passes over changes, where others fail.
+    pub(super) fn check_notice(&self, frame: &Frame<'_>) -> Result<()> {
+        if frame.tag == b'N' && notice_field(frame.body, b'R') == "LoadPublications" {
+            let (what, why) = (notice_field(frame.body, b'M'), notice_field(frame.body, b'D'));
+            return Err(self.reader.lost(format!("Postgres says: {what} ({why})")));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn send_if_due(&mut self) -> Result<()> {
+        if self.outbox.due().is_some_and(|due| due <= Instant::now()) {
+            self.outbox.send_safe().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn handle(&mut self, message: Message<'_>, bytes: usize) -> Result<()> {
+        match message {
             Message::Keepalive { lsn, wants_reply } => self.keepalive(lsn, wants_reply).await?,
             Message::Begin { commit_lsn, committed_at, xid } => {
                 if self.load.is_some() {
@@ -138,7 +144,7 @@ impl<'a> Stream<'a> {
                 self.changes.describe(relation, self.xid, &mut self.outbox.buffer).await?;
             }
             Message::Change(oid, change) => {
-                self.changes.append(oid, change, body.len(), &mut self.outbox.buffer)?;
+                self.changes.append(oid, change, bytes, &mut self.outbox.buffer)?;
             }
             Message::Truncate(oids) => self.truncate(&oids).await?,
             Message::Remark => {}

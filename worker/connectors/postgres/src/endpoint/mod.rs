@@ -11,7 +11,8 @@ use std::time::Duration;
 pub(crate) use certificate::end_point_hash;
 use serde_json::Value;
 use tabletide_common::{Code, Result, Secret};
-use tabletide_connector::login::{Dialect, Parameters, invalid};
+use tabletide_connector::login::{Dialect, Parameters};
+use tabletide_connector::spec::invalid;
 pub(crate) use tls::{Encryption, Tls};
 use tokio_postgres::config::ChannelBinding;
 

@@ -1,5 +1,5 @@
 use serde_json::json;
-use tabletide_connector::login::HIDDEN;
+use tabletide_connector::spec::HIDDEN;
 
 use super::*;
 use crate::testing::mutations;

@@ -58,9 +58,6 @@ pub(crate) async fn fetch(request: FetchRequest, output: FetchOutput) -> Result<
     let source = SqlSource::parse(&request.settings, Dialect::Postgres)?;
     let values = source.bind(&request.attributes, &output).await?;
     let endpoint = Endpoint::parse(request.connection.expose())?;
-    for warning in &endpoint.warnings {
-        output.send(Fetched::Warning(warning.clone())).await?;
-    }
     let mut client = Client::connect(endpoint).await?;
     let mut prepared = Vec::new();
     for (query, values) in source.queries.iter().zip(&values) {

@@ -1,20 +1,11 @@
 //! `numeric(p, s)` as a 128-bit count of its smallest unit.
 
+use tabletide_connector::decimal::{MAX_DIGITS, POWERS_OF_TEN};
+
 use super::{MALFORMED, Unfit};
 
-const MAX_DIGITS: usize = 38;
 const NOT_FINITE: Unfit = "is NaN or infinite, which a decimal cannot be";
 const INEXACT: Unfit = "has more digits than its type";
-
-const POWERS_OF_TEN: [u128; MAX_DIGITS + 1] = {
-    let mut powers = [1; MAX_DIGITS + 1];
-    let mut exponent = 1;
-    while exponent <= MAX_DIGITS {
-        powers[exponent] = powers[exponent - 1] * 10;
-        exponent += 1;
-    }
-    powers
-};
 
 /// A shape that Parquet takes: `scale <= precision <= 38`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

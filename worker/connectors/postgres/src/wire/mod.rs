@@ -14,7 +14,7 @@ pub(crate) use cursor::Cursor;
 pub(crate) use frames::{Flow, Frame, notice_field, silence};
 use postgres_protocol::escape::escape_identifier;
 use postgres_protocol::message::frontend;
-use tabletide_common::Result;
+use tabletide_common::{Code, Context, Result};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio_postgres::error::SqlState;
 
@@ -24,6 +24,9 @@ use crate::failure::{Failure, unexpected};
 /// How long a command may stay silent. Making a slot waits for every open transaction, and a
 /// load for locks, so this is long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
+/// Older servers would refuse a login that names these.
+const LIFT_TIMEOUTS: &str = "SELECT set_config(name, '0', false) FROM pg_settings
+                             WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
 
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
@@ -60,10 +63,15 @@ impl Session {
                 failure.error
             }
         })?;
-        // Older servers would refuse a login that names these.
-        let timeouts = "SELECT set_config(name, '0', false) FROM pg_settings
-                        WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
-        session.query(timeouts).await?;
+        session.query(LIFT_TIMEOUTS).await?;
+        Ok(session)
+    }
+
+    /// An ordinary connection, with the settings of a replication connection.
+    pub(crate) async fn connect_beside(endpoint: &Endpoint) -> Result<Self, Failure> {
+        let mut session =
+            endpoint.connect(|encryption| login::open(endpoint, encryption, false)).await?;
+        session.query(LIFT_TIMEOUTS).await?;
         Ok(session)
     }
 
@@ -94,6 +102,12 @@ impl Session {
         let mut row = self.query(command).await?.pop().unwrap_or_default();
         row.truncate(N);
         Ok(row.try_into().map_err(|_| unexpected("too short an answer"))?)
+    }
+
+    /// Of its server process.
+    pub(crate) async fn pid(&mut self) -> Result<i32, Failure> {
+        let [pid] = self.query_row("SELECT pg_backend_pid()").await?;
+        Ok(pid.parse().context(Code::SourceProtocol, "the process id")?)
     }
 
     /// Runs a command that answers with a flow of `CopyData`, and waits for the flow to begin.

@@ -57,18 +57,7 @@ impl Session {
     ) -> Result<(), Failure> {
         let formats = kinds.iter().map(|kind| i16::from(kind.is_read_in_binary()));
         let request = |out: &mut BytesMut| {
-            let put = |value: &Option<String>, out: &mut BytesMut| {
-                Ok(value.as_ref().map_or(IsNull::Yes, |text| {
-                    out.put_slice(text.as_bytes());
-                    IsNull::No
-                }))
-            };
-            frontend::bind(name, name, None, values, put, formats, out).map_err(
-                |error| match error {
-                    BindError::Conversion(error) => io::Error::other(error),
-                    BindError::Serialization(error) => error,
-                },
-            )?;
+            write_bind(name, name, values.iter().map(Option::as_deref), formats, out)?;
             frontend::sync(out);
             Ok(())
         };
@@ -85,6 +74,38 @@ impl Session {
         };
         Ok(self.writer.send(request).await?)
     }
+
+    /// Asks for a prepared statement's rows, all in binary, after those that were asked for before.
+    pub(crate) async fn request(&mut self, name: &str, values: &[String]) -> Result<(), Failure> {
+        let request = |out: &mut BytesMut| {
+            write_bind("", name, values.iter().map(|value| Some(&**value)), [1], out)?;
+            frontend::execute("", 0, out)?;
+            frontend::sync(out);
+            Ok(())
+        };
+        Ok(self.writer.send(request).await?)
+    }
+}
+
+fn write_bind<'a>(
+    portal: &str,
+    statement: &str,
+    values: impl Iterator<Item = Option<&'a str>>,
+    formats: impl IntoIterator<Item = i16>,
+    out: &mut BytesMut,
+) -> io::Result<()> {
+    let put = |value: Option<&str>, out: &mut BytesMut| {
+        Ok(value.map_or(IsNull::Yes, |text| {
+            out.put_slice(text.as_bytes());
+            IsNull::No
+        }))
+    };
+    frontend::bind(portal, statement, None, values, put, formats, out).map_err(
+        |error| match error {
+            BindError::Conversion(error) => io::Error::other(error),
+            BindError::Serialization(error) => error,
+        },
+    )
 }
 
 fn counted<'a, T>(body: &'a [u8], item: impl Fn(&mut Cursor<'a>) -> Result<T>) -> Result<Vec<T>> {

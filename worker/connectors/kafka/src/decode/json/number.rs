@@ -1,21 +1,12 @@
 //! Numbers, read from their digits so that none is rounded unnoticed.
 
 use jiter::NumberFloat;
+use tabletide_connector::decimal::{MAX_DIGITS, POWERS_OF_TEN};
 
 use crate::decode::shape::Kind;
 
-const MAX_DIGITS: usize = 38;
 /// The most digits that any float needs.
 const FLOAT_DIGITS: usize = 17;
-const POWERS_OF_TEN: [u128; MAX_DIGITS + 1] = {
-    let mut powers = [1; MAX_DIGITS + 1];
-    let mut exponent = 1;
-    while exponent <= MAX_DIGITS {
-        powers[exponent] = powers[exponent - 1] * 10;
-        exponent += 1;
-    }
-    powers
-};
 
 /// Saturates above 10^38.
 #[inline]
