@@ -1,0 +1,1 @@
+"""What `helm/` and `deploy/` hold, put before the tools that read it."""
