@@ -1,5 +1,6 @@
 //! Drives the real catalog and resolver with no actor, worker or clock.
 
+mod cluster;
 mod examples;
 mod random_graphs;
 
