@@ -1,0 +1,1 @@
+"""The real programs under random faults. `make chaos` runs it at length."""
