@@ -13,9 +13,13 @@ WORKLOADS = {
     "w1": "backlog:many_transactions",
     "w1-merge": "backlog:into_merge",
     "w1-mysql": "mysql_backlog:many_transactions",
+    "w1-cluster": "backlog:on_a_cluster",
+    "w1-debezium": "backlog:beside_debezium",
     "w2": "full_load:measure",
+    "w2-peers": "full_load:beside_peers",
     "w3": "chain:one_bundle",
     "w3-bundles": "chain:ten_bundles",
+    "w3-dagster": "chain:beside_dagster",
     "w4": "upsert:measure",
     "w5": "messages:measure",
     "query": "query:measure",
@@ -27,6 +31,12 @@ WORKLOADS = {
     "transaction": "backlog:one_transaction",
     "steps": "many_steps:measure",
     "filter": "large_filter:measure",
+    "failover": "failover:measure",
+    "workers": "many_workers:measure",
+    "commits": "many_commits:measure",
+    "functions": "many_functions:measure",
+    "idle": "idle_streams:measure",
+    "soak": "soak:measure",
 }
 
 

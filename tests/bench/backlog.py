@@ -1,4 +1,4 @@
-"""`w1`, `w1-merge` and `transaction`: catching up with a backlog of changes.
+"""`w1`, its variants, and `transaction`: catching up with a backlog of changes.
 
 Each run has a server and a slot of its own. All streams are registered while the table is empty,
 and disabled. Then the backlog is written, once.
@@ -6,6 +6,10 @@ and disabled. Then the backlog is written, once.
 - `w1`: 1,000 transactions, each of 700 inserts, 200 updates and 100 deletes. The limit is
   `pg_recvlogical` reading the same pgoutput messages to /dev/null, from a copy of a slot.
 - `w1-merge`: the same backlog and limit, into a `Merge` output, which must then equal the source.
+- `w1-cluster`: the same backlog, on a coordinator and a worker with etcd and MinIO, all on this
+  machine. The limit is the embedded server.
+- `w1-debezium`: the same backlog. The limit is Debezium's embedded engine, from its start until it
+  has made JSON of every change. It needs Java.
 - `transaction`: one transaction that inserts 10 million rows. Only memory has a target.
 
 The time runs from the start of `tdk stream enable` to the end of `tdk stream wait`: connecting,
@@ -17,6 +21,7 @@ from contextlib import ExitStack, contextmanager
 
 from bench import orders
 from bench.measure import memory_figure, progress, seconds
+from bench.peers import peer_secs
 from harness.tables import Code
 
 MIXED_TRANSACTIONS = """
@@ -32,7 +37,12 @@ END LOOP; END $$
 
 def many_transactions(bench):
     with orders.database() as db, disabled_streams(bench, db) as shops:
-        return race(bench, db, shops, rows_per_transaction=1000, target=1.15)
+        return race(bench, db, shops, rows_per_transaction=1000, target=0.7)
+
+
+def beside_debezium(bench):
+    with orders.database() as db, disabled_streams(bench, db) as shops:
+        return race(bench, db, shops, rows_per_transaction=1000, target=1, rival=debezium)
 
 
 def into_merge(bench):
@@ -46,19 +56,40 @@ def into_merge(bench):
         return figures
 
 
-def race(bench, db, shops, rows_per_transaction, target):
-    """Write the backlog, and time each stream's catching up beside `pg_recvlogical`."""
+def on_a_cluster(bench):
+    with (
+        orders.database() as db,
+        disabled_streams(bench, db) as embedded,
+        disabled_streams(bench, db, kind="cluster") as clustered,
+    ):
+        count = write_backlog(bench, db)
+        times = bench.alternate(
+            lambda: catch_up(embedded.pop(), count * 1000),
+            lambda: catch_up(clustered.pop(), count * 1000),
+        )
+        return [times.figure(f"a backlog of {count * 1000:,} changes, against embedded", 1.5)]
+
+
+def write_backlog(bench, db):
+    """Return the number of its transactions."""
     count = bench.scaled(1000)
+    db.execute(MIXED_TRANSACTIONS.format(count=count), "CHECKPOINT")
+    return count
+
+
+def race(bench, db, shops, rows_per_transaction, target, rival=None):
+    """Write the backlog, and time each stream's catching up beside `rival` or `pg_recvlogical`."""
     db.execute(
         "CREATE PUBLICATION pub FOR TABLE orders",
         "SELECT pg_create_logical_replication_slot('base', 'pgoutput')",
-        MIXED_TRANSACTIONS.format(count=count),
-        "CHECKPOINT",
     )
+    count = write_backlog(bench, db)
     end = db.value("SELECT pg_current_wal_lsn()::text")
     unused = iter(shops)
     rows = count * rows_per_transaction
-    times = bench.alternate(lambda: receive(db, end), lambda: catch_up(next(unused), rows))
+    times = bench.alternate(
+        lambda: rival(db, rows) if rival else receive(db, end), lambda: catch_up(next(unused), rows)
+    )
     return [times.figure(f"a backlog of {count * 1000:,} changes", target), peak_memory(shops)]
 
 
@@ -72,12 +103,13 @@ def one_transaction(bench):
 
 
 @contextmanager
-def disabled_streams(bench, db, output="orders"):
+def disabled_streams(bench, db, output="orders", kind="server"):
+    start = bench.cluster if kind == "cluster" else bench.tdk
     with ExitStack() as servers:
         shops = []
         for run in range(bench.runs):
-            tdk = servers.enter_context(bench.tdk(f"server{run}"))
-            shops.append(orders.publish(tdk, db, slot=f"feed{run}", output=output))
+            tdk = servers.enter_context(start(f"{kind}{run}"))
+            shops.append(orders.publish(tdk, db, slot=f"{kind}{run}", output=output))
             shops[-1].run("stream disable --name feed")
         yield shops
 
@@ -88,9 +120,18 @@ def catch_up(shop, rows):
     return elapsed
 
 
-def receive(db, end):
+def new_slot(db):
     slot = f"copy{len(db.slots())}"
     db.execute(f"SELECT pg_copy_logical_replication_slot('base', '{slot}')")
+    return slot
+
+
+def debezium(db, changes):
+    return peer_secs("with_debezium.py", f"{db.cluster.port}", db.name, new_slot(db), f"{changes}")
+
+
+def receive(db, end):
+    slot = new_slot(db)
     return orders.timed_client(
         db,
         "pg_recvlogical",

@@ -8,7 +8,9 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from harness import Server, Tdk
+from harness import Cluster, Server, Tdk
+from harness.etcd import Etcd
+from harness.s3 import S3
 
 MIB = 1 << 20
 SERVER_MEMORY_TARGET = 300 * MIB
@@ -29,6 +31,19 @@ class Bench:
         """`tdk` for a fresh server with default settings, apart from its ports and backoff."""
         with Server(self.folder / name) as server:
             yield Tdk(server)
+
+    @contextmanager
+    def cluster(self, name, coordinators=1, workers=1, **env):
+        """The same for a cluster, with an etcd and a MinIO of its own on the same disk."""
+        env = {"TDK_FAILOVER_SECS": None} | env
+        with (
+            Etcd().inside(self.folder) as etcd,
+            S3().inside(self.folder) as s3,
+            Cluster(
+                self.folder / name, etcd, s3.create_bucket(), coordinators, workers, **env
+            ) as cluster,
+        ):
+            yield Tdk(cluster)
 
     def alternate(self, limit, ours):
         """Call each in turn, `runs` times, and give the medians of the seconds they return."""

@@ -1,6 +1,6 @@
 """The benchmarks still run, and their own checks hold. Their times mean nothing at this size.
 
-`w4` is left out, as it needs `deltalake`, which only `make bench` installs.
+`w4`, `commits` and those beside other tools are left out: they need what `make bench` installs.
 """
 
 import os
@@ -9,6 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+
+# They start their own servers, so --cluster would only repeat them.
+pytestmark = pytest.mark.embedded
+SLOWER = ["w1-cluster", "failover", "workers", "functions", "idle", "soak"]
 
 
 @pytest.mark.parametrize(
@@ -30,6 +34,7 @@ import pytest
         "transaction",
         "steps",
         "filter",
+        *(pytest.param(name, marks=pytest.mark.full) for name in SLOWER),
     ],
 )
 def test_a_workload_runs_at_a_tiny_scale(workload, tmp_path):
