@@ -1,0 +1,1 @@
+"""Homes that releases have written. Every later release must open each of them, whole."""
