@@ -27,7 +27,7 @@ test: lint unit-rust install-dev
 	$(PYTEST) $(ARGS)
 
 test-full: lint unit-rust install-dev
-	@scripts/setup-servers $(SERVERS) $(CHECKERS) mysql-8.0 postgres-18
+	@scripts/setup-servers $(SERVERS) $(CHECKERS) mysql-8.0 postgres-13 postgres-18
 	$(PYTEST) --full --timeout 3600 $(ARGS)
 	$(PYTEST) --cluster $(ARGS)
 

@@ -1,4 +1,4 @@
-"""Under `--full`: the cases that depend most on the server's version, on Postgres 18."""
+"""Under `--full`: the cases that depend most on the server's version, on Postgres 13 and 18."""
 
 from functools import partial
 
@@ -10,11 +10,12 @@ from e2e import test_postgres_columns as columns
 from e2e import test_postgres_continuity as continuity
 from e2e import test_postgres_partitions as partitions
 from e2e import test_postgres_positions as positions
+from e2e import test_postgres_pressure as pressure
 from e2e import test_postgres_stripes as stripes
 from e2e import test_postgres_types as types
 from e2e.common import NO_RETRIES
 from e2e.postgres_helpers import data, failure, follow, warnings
-from harness import Postgres
+from harness import Postgres, until
 
 pytestmark = [pytest.mark.full, pytest.mark.server(**NO_RETRIES)]
 
@@ -28,21 +29,48 @@ test_partitions = partitions.test_partitions_come_under_their_table
 test_partition_warnings = partitions.test_rows_that_come_or_go_with_a_partition_draw_a_warning
 test_swaps = continuity.test_no_batch_closes_after_a_table_is_swapped_under_a_running_stream
 test_young_publication = continuity.test_changes_from_before_the_publication_are_never_passed_over
-test_stripes = stripes.test_stripes_show_the_snapshot_in_order_and_changes_follow
+test_backlog = pressure.test_a_large_backlog_arrives_once_however_it_is_read
 test_failover = continuity.test_a_promoted_standby_serves_only_a_position_before_its_fork
 
 
-@pytest.fixture(scope="module", autouse=True)
-def postgres():
-    with Postgres(version=18) as cluster:
+def only_on(version):
+    return pytest.mark.parametrize("version", [version], indirect=True)
+
+
+@pytest.fixture(scope="module", params=[13, 18])
+def version(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def postgres(version):
+    with Postgres(version=version) as cluster:
         yield cluster
 
 
 @pytest.fixture
-def new_postgres(new_postgres):
-    return partial(new_postgres, version=18)
+def new_postgres(new_postgres, version):
+    return partial(new_postgres, version=version)
 
 
+@only_on(13)
+def test_a_large_table_is_loaded_without_range_scans(shop, db):
+    stripes.fill_big(db)
+    follow(shop, ["big"])
+    assert shop.changes("big")["id"].to_list() == list(range(1, stripes.ROWS + 1))
+    # Each stripe would have been a scan of the whole table.
+    scanned = "SELECT seq_tup_read FROM pg_stat_user_tables WHERE relname = 'big'"
+    shop.run("stream disable --name feed")
+    assert until(lambda: db.value(scanned), "the load's statistics") == stripes.ROWS
+
+
+@only_on(18)
+@stripes.paused_uploads
+def test_a_large_table_is_loaded_in_stripes(shop, db, server):
+    stripes.test_stripes_show_the_snapshot_in_order_and_changes_follow(shop, db, server)
+
+
+@only_on(18)
 def test_generated_columns_are_left_out_or_refused(shop, db):
     db.execute(
         """CREATE TABLE g (id int PRIMARY KEY, a int,
