@@ -169,3 +169,40 @@ fn reads(step: &Step) -> impl Iterator<Item = &VersionRef> {
 fn key(version: &VersionRef) -> Key {
     (version.table_id, version.number)
 }
+
+#[cfg(test)]
+mod tests {
+    use tabletide_proto::stored::Run;
+
+    use super::*;
+
+    fn version(number: u64) -> VersionRef {
+        VersionRef { number, ..VersionRef::default() }
+    }
+
+    /// The nth plan to commit makes version n from the one before.
+    fn plan(n: u64) -> Plan {
+        let run = Run { reads: vec![version(n - 1)], ..Run::default() };
+        let step = Step { run: Some(run), writes: vec![version(n)], ..Step::default() };
+        Plan { steps: vec![step], committed_at: Some(Timestamp(n as i64)), ..Plan::default() }
+    }
+
+    /// The versions that were made from the first, with their depths, and the passes that it took.
+    fn descend(sealed: &[u64]) -> (Vec<(u64, u32)>, usize) {
+        let mut search = Descent::new(locate(Arc::new(plan(1)), version(1), 0).unwrap());
+        let mut passes = 0;
+        while search.begin_pass() {
+            sealed.iter().for_each(|&n| search.visit(&plan(n)));
+            passes += 1;
+        }
+        (search.found.iter().map(|it| (it.version.number, it.depth)).collect(), passes)
+    }
+
+    #[test]
+    fn a_plan_that_was_sealed_late_costs_a_pass_and_hides_nothing() {
+        let all = vec![(1, 0), (2, 1), (3, 2), (4, 3)];
+        assert_eq!(descend(&[1, 2, 3, 4]), (all.clone(), 1));
+        assert_eq!(descend(&[1, 3, 4, 2]), (all.clone(), 2));
+        assert_eq!(descend(&[1, 4, 3, 2]), (all, 3));
+    }
+}
