@@ -60,15 +60,15 @@ impl Auditor {
         for event in record.events {
             let kind = event.kind.clone().unwrap();
             if let Some(hazard) = self.before(&kind, outside) {
-                *tally.entry(hazard).or_default() += 1;
+                tally.note(hazard);
             }
             self.catalog.replay(Record { at: record.at, events: vec![event] }).unwrap();
             if let Kind::Plan(event) = kind
                 && matches!(event.change, Some(plan_event::Change::Committed(_)))
             {
-                *tally.entry("commits").or_default() += 1;
+                tally.note("commits");
                 if let Some(hazard) = self.check_commit(event.id, outside) {
-                    *tally.entry(hazard).or_default() += 1;
+                    tally.note(hazard);
                 }
             }
         }
@@ -224,9 +224,14 @@ impl Auditor {
         self.catalog.table(&name("b/mirror")).ok()?.head.as_ref()
     }
 
+    /// The head may have been compacted since it was committed.
+    fn retained_mirrors(&self) -> impl Iterator<Item = &Version> {
+        self.mirrored.values().chain(self.mirror_head())
+    }
+
     pub(super) fn check_mirror(&self, outside: &Outside) {
         let Some(mirror) = outside.mirror.as_ref().map(Mirror::reopen) else { return };
-        let needed = mirror.needed_by(self.mirrored.values().chain(self.mirror_head()));
+        let needed = mirror.needed_by(self.retained_mirrors());
         let present = mirror.paths().iter().filter(|path| needed.contains(path)).count();
         assert_eq!(present, needed.count(), "a needed file was collected");
     }
@@ -267,7 +272,7 @@ impl Auditor {
         let mut unused: Vec<_> =
             outside.files.0.keys().filter(|path| !used.contains(path)).cloned().collect();
         if let Some(mirror) = &outside.mirror {
-            let needed = mirror.needed_by(self.mirrored.values().chain(self.mirror_head()));
+            let needed = mirror.needed_by(self.retained_mirrors());
             unused.extend(mirror.paths().into_iter().filter(|path| !needed.contains(path)));
         }
         unused

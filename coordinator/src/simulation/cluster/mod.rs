@@ -30,7 +30,18 @@ use self::world::World;
 const STEPS_WITH_FAULTS: usize = 2500;
 
 /// How often each kind of thing happened.
-type Tally = BTreeMap<&'static str, u64>;
+#[derive(Debug, Default, PartialEq)]
+struct Tally(BTreeMap<&'static str, u64>);
+
+impl Tally {
+    fn note(&mut self, what: &'static str) {
+        self.add(what, 1);
+    }
+
+    fn add(&mut self, what: &'static str, count: u64) {
+        *self.0.entry(what).or_default() += count;
+    }
+}
 
 /// What the seeds must run into between them, or they prove less than they seem to.
 const HAZARDS: [&str; 24] = [
@@ -81,16 +92,16 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let mut total = Tally::new();
+    let mut total = Tally::default();
     for seed in seeds() {
         let outcome = catch_unwind(AssertUnwindSafe(|| simulate(seed)));
         let (_, tally) =
             outcome.unwrap_or_else(|_| panic!("replay with SEEDS={seed}..{}", seed + 1));
-        tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
+        tally.0.into_iter().for_each(|(what, count)| total.add(what, count));
     }
     println!("{total:#?}");
     if seeds().count() >= 200 {
-        let missed: Vec<_> = HAZARDS.iter().filter(|it| !total.contains_key(*it)).collect();
+        let missed: Vec<_> = HAZARDS.iter().filter(|it| !total.0.contains_key(*it)).collect();
         assert!(missed.is_empty(), "no seed met {missed:?}");
     }
 }

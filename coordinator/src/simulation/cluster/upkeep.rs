@@ -65,7 +65,7 @@ impl Leader {
         codec::put(store, &path, checkpoint).await.unwrap();
         let base = LogBase { identity: self.identity.clone(), sequence, checkpoint: Some(path) };
         if self.log.cut(term, codec::encode(&base), sequence).await.is_err() {
-            *tally.entry("E14: a cut refused").or_default() += 1;
+            tally.note("E14: a cut refused");
         }
     }
 
@@ -88,7 +88,7 @@ impl Leader {
                 && scheduler.catalog().table(table).unwrap().head.as_ref().unwrap().number
                     > *version
             {
-                *tally.entry("E6: a merge committed during a compaction").or_default() += 1;
+                tally.note("E6: a merge committed during a compaction");
             }
             scheduler.execute(command, "").unwrap();
         }

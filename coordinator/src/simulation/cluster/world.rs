@@ -79,7 +79,7 @@ impl World {
             sessions: Default::default(),
             outside: Outside { mirror, ..Outside::default() },
             auditor: Auditor::new(),
-            tally: Tally::new(),
+            tally: Tally::default(),
             store: Store::local(folder.path()).unwrap(),
             runtime,
             sessions_opened: 0,
@@ -99,7 +99,7 @@ impl World {
     }
 
     pub(super) fn note(&mut self, what: &'static str) {
-        *self.tally.entry(what).or_default() += 1;
+        self.tally.note(what);
     }
 
     pub(super) fn elect(&mut self) {
@@ -174,7 +174,7 @@ impl World {
             4..10 => runtime.block_on(leader.expire(store)),
             _ => {
                 if runtime.block_on(leader.collect(store, outside)) {
-                    *tally.entry("E2: a file collected").or_default() += 1;
+                    tally.note("E2: a file collected");
                     auditor.check_mirror(outside);
                 }
                 auditor.check_files(outside);
