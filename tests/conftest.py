@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import Cluster, Postgres, Server, Tdk
+from harness.programs import reserved_port
 
 pytest_plugins = ["harness.db2", "harness.etcd", "harness.kafka", "harness.mysql", "harness.s3"]
 
@@ -69,6 +70,13 @@ def show_log_on_failure(request, title, server):
 def sized(request):
     """`sized(small, full)` is `full` under `--full`, else `small`."""
     return lambda small, full: full if request.config.getoption("--full") else small
+
+
+@pytest.fixture
+def dead_port():
+    """A loopback port that refuses connections."""
+    with reserved_port() as holder:
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture(scope="session")

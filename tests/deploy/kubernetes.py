@@ -8,7 +8,7 @@ from http.client import HTTPSConnection
 
 from harness.certificates import Authority
 from harness.etcd import Etcd
-from harness.programs import free_port, server_program
+from harness.programs import server_program
 from harness.throwaway import Throwaway
 
 
@@ -17,12 +17,12 @@ class ApiServer(Throwaway):
         self._etcd = Etcd().__enter__()
         return super().__enter__()
 
-    def __exit__(self, *_):
-        super().__exit__()
+    def __exit__(self, *error):
+        super().__exit__(*error)
         self._etcd.__exit__()
 
     def start(self):
-        self._port, self._token = free_port(), secrets.token_hex(16)
+        self._port, self._token = self._reserve_port(), secrets.token_hex(16)
         self._tls = Authority(self.folder / "tls").issue()
         (self.folder / "tokens").write_text(f"{self._token},admin,1,system:masters\n")
         url = f"https://127.0.0.1:{self._port}"

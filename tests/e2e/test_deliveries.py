@@ -3,7 +3,6 @@
 import pytest
 
 from harness import until
-from harness.programs import free_port
 
 NUMBERS = """
     @transformer([], [Append("numbers")])
@@ -57,10 +56,12 @@ def test_a_refusal_by_the_second_destination_leaves_no_trace_anywhere(tdk, sourc
     assert (held(db, "first"), held(db, "second")) == ([1, 2], [1, 2])
 
 
-def test_a_destination_that_is_down_fails_the_plan_until_its_connection_is_mended(tdk, source, db):
+def test_a_destination_that_is_down_fails_the_plan_until_its_connection_is_mended(
+    tdk, source, db, dead_port
+):
     db.execute("CREATE TABLE first (n bigint)")
     subscribe(tdk, "a", db, "first")
-    down = subscribe(tdk, "b", db, uri=f"postgres://127.0.0.1:{free_port()}/{db.name}")
+    down = subscribe(tdk, "b", db, uri=f"postgres://127.0.0.1:{dead_port}/{db.name}")
 
     plan = source.trigger("count", status=8)
     assert plan["error"].startswith("DESTINATION_UNAVAILABLE: b/send")
@@ -69,6 +70,26 @@ def test_a_destination_that_is_down_fails_the_plan_until_its_connection_is_mende
     tdk.run("collection update --name b --conn-file", down.connection_file(db))
     tdk.run("plan recover --plan", plan["id"])
     assert (held(db, "first"), held(db)) == ([1], [1])
+
+
+def test_a_delivery_under_way_leaves_a_connection_that_has_changed(
+    tdk, source, db, postgres, request
+):
+    other = postgres.create_database()
+    request.addfinalizer(other.drop)
+    db.execute("CREATE TABLE copy (n bigint)")
+    sink = subscribe(tdk, "sink", db)
+    with db.connect(autocommit=False) as locker:
+        locker.execute("LOCK TABLE copy")
+        plan = source.launch("count")
+        waiting = "SELECT FROM pg_locks WHERE relation = 'copy'::regclass AND NOT granted"
+        until(lambda: db.rows(waiting), "the delivery to wait for the lock")
+        tdk.run("collection update --name sink --conn-file", sink.connection_file(other))
+        assert tdk.ended(plan)["status"] == "committed"
+
+    others = "SELECT FROM pg_stat_activity WHERE datname = %s AND backend_type = 'client backend'"
+    until(lambda: not postgres.admin.rows(others, db.name), "the first try to end")
+    assert (held(db), held(other)) == ([], [1])
 
 
 @pytest.mark.both_modes

@@ -7,7 +7,6 @@ import pytest
 from e2e.common import COUNT, OFTEN_CHECKPOINTED, numbers
 from harness import Tdk, until
 from harness.etcd import Etcd
-from harness.programs import reserved_port
 from harness.proxy import Proxy
 
 
@@ -34,10 +33,9 @@ def test_etcd_may_ask_for_a_certificate_and_a_login(new_cluster):
         assert etcd.password not in cluster.log
 
 
-def test_a_member_of_etcd_that_is_down_is_passed_over(new_cluster, etcd):
-    with reserved_port() as down:
-        urls = f"http://127.0.0.1:{down.getsockname()[1]},{etcd.url}"
-        assert counting(new_cluster(TDK_ETCD=urls)).trigger("count")["status"] == "committed"
+def test_a_member_of_etcd_that_is_down_is_passed_over(new_cluster, etcd, dead_port):
+    urls = f"http://127.0.0.1:{dead_port},{etcd.url}"
+    assert counting(new_cluster(TDK_ETCD=urls)).trigger("count")["status"] == "committed"
 
 
 @pytest.mark.parametrize("fault", ["drop_reply_to", "hold"])

@@ -8,7 +8,6 @@ import pytest
 from e2e.kafka_gateway import Gateway
 from e2e.kafka_helpers import failure_with, problems, published
 from harness.kafka import publish, stream_code
-from harness.programs import free_port
 
 PASSWORD = "hunter2 ,=é"
 
@@ -33,7 +32,7 @@ def test_registration_refuses_what_could_never_be_read(tdk, kafka):
         assert cause in shop.refusal(stream_code(**source))
 
 
-def test_connection_check_lists_each_unmet_prerequisite(tdk, kafka):
+def test_connection_check_lists_each_unmet_prerequisite(tdk, kafka, dead_port):
     topic = kafka.create_topic()
     missing = f"{topic}.missing"
     shop = kafka.collection(tdk, "shop", conn_cfg={"auto.offset.reset": "latest"})
@@ -54,7 +53,7 @@ def test_connection_check_lists_each_unmet_prerequisite(tdk, kafka):
     assert problems(shop) == {}
 
     shop.run("stream disable --name feed")
-    kafka.collection(tdk, "shop", servers=f"127.0.0.1:{free_port()}")
+    kafka.collection(tdk, "shop", servers=f"127.0.0.1:{dead_port}")
     assert "Connection refused" in problems(shop)["connection"]
 
 

@@ -13,7 +13,7 @@ from harness import Tdk, until
 from harness.etcd import Etcd
 from harness.metrics import scrape, text_of
 from harness.otlp import Collector
-from harness.programs import reserved_port, server_program
+from harness.programs import server_program
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "deploy" / "monitoring"
@@ -43,10 +43,10 @@ def promtool(*arguments):
 
 
 def test_the_metrics_follow_a_stream_and_are_all_that_rules_dashboard_and_manual_name(
-    new_cluster, db
+    new_cluster, db, dead_port
 ):
-    with reserved_port() as closed, Collector() as collector:
-        nowhere = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+    with Collector() as collector:
+        nowhere = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{dead_port}"}
         soon = {"TDK_UPKEEP_SECS": 0.2, "OTEL_EXPORTER_OTLP_TIMEOUT": 100}
         cluster = new_cluster(
             **collector.env | nowhere, **soon, **NO_RETRIES, **OFTEN_CHECKPOINTED, TDK_SLOTS=3

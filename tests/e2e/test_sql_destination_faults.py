@@ -6,7 +6,6 @@ import pytest
 
 from e2e.sql_destination_helpers import SYSTEMS, Sink, Target
 from harness import until
-from harness.programs import free_port
 from harness.proxy import Proxy
 
 
@@ -64,7 +63,7 @@ def test_a_commit_whose_outcome_is_unknown_is_not_made_twice(tdk, target):
     assert target.held() == [(1,), (2,), (3,)]
 
 
-def test_a_failure_in_either_system_leaves_no_trace_in_the_other(tdk, lab, db, mydb):
+def test_a_failure_in_either_system_leaves_no_trace_in_the_other(tdk, lab, db, mydb, dead_port):
     postgres, mysql = Target("postgres", db), Target("mysql", mydb)
     db.execute("CREATE TABLE a (n bigint CHECK (n > 1))")
     subscribe(tdk, postgres, "a")
@@ -79,7 +78,7 @@ def test_a_failure_in_either_system_leaves_no_trace_in_the_other(tdk, lab, db, m
     # A table that the failed delivery created may stay, but empty.
     assert "b" not in mysql.tables() or mysql.held("b") == []
 
-    mysql.connect(tdk, "b", uri=uri_at(free_port(), mysql))
+    mysql.connect(tdk, "b", uri=uri_at(dead_port, mysql))
     assert_fails("DESTINATION_UNAVAILABLE: b/send")
 
     mysql.connect(tdk, "b")

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from harness.certificates import Authority
-from harness.programs import free_port, server_program
+from harness.programs import server_program
 from harness.throwaway import Throwaway
 from harness.waiting import PATIENCE_SECS
 
@@ -26,11 +26,11 @@ class Etcd(Throwaway):
     """
 
     def __init__(self, *, tls=False, login=False):
-        self.port = free_port()
+        self.port = self._reserve_port()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.password = secrets.token_hex(12) if login else None
         self._tls = tls
-        self._peer_url = f"http://127.0.0.1:{free_port()}"
+        self._peer_url = f"http://127.0.0.1:{self._reserve_port()}"
         self._server_flags = []
         self._client_flags = []
         self._prefix_numbers = itertools.count(1)

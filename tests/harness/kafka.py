@@ -27,7 +27,6 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from harness.client import PROMPTLY
-from harness.programs import free_port
 from harness.registry import any_registry
 from harness.throwaway import Throwaway
 from harness.waiting import PATIENCE_SECS, until
@@ -164,7 +163,7 @@ class Kafka(Cluster, Throwaway):
     """
 
     def __init__(self, port=None):
-        self.port = port or free_port()
+        self.port = port or self._reserve_port()
         super().__init__(f"127.0.0.1:{self.port}")
 
     def start(self):

@@ -14,7 +14,7 @@ import polars as pl
 import pymysql
 import pytest
 
-from harness.programs import free_port, server_program
+from harness.programs import server_program
 from harness.throwaway import Throwaway
 from harness.waiting import until
 
@@ -86,7 +86,7 @@ class MySql(Throwaway):
     def __init__(self, settings=None, *, version=VERSIONS[0], port=None):
         self.settings = SETTINGS | (settings or {})
         self.version = version
-        self.port = port or free_port()
+        self.port = port or self._reserve_port()
         self.password = secrets.token_hex(12)
         self._database_numbers = itertools.count(1)
 

@@ -13,7 +13,7 @@ import polars as pl
 import psycopg
 from psycopg import sql
 
-from harness.programs import free_port, server_program
+from harness.programs import server_program
 from harness.throwaway import Throwaway
 from harness.waiting import until
 
@@ -82,7 +82,7 @@ class Postgres(Throwaway):
         standby_of=None,
     ):
         self.settings = SETTINGS | ({"ssl": "on"} if tls else {}) | (settings or {})
-        self.port = port or free_port()
+        self.port = port or self._reserve_port()
         self.password = standby_of.password if standby_of else secrets.token_hex(12)
         self._version = standby_of._version if standby_of else version
         self._primary = standby_of

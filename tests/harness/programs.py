@@ -15,14 +15,8 @@ def server_program(server, name):
     return program
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def reserved_port():
-    """A socket that keeps a port for one server, also between its starts."""
+    """A socket that keeps a port for one server, and refuses connections while that is down."""
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))

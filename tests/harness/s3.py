@@ -8,7 +8,7 @@ from http.client import HTTPConnection, HTTPException
 
 import pytest
 
-from harness.programs import free_port, server_program
+from harness.programs import server_program
 from harness.throwaway import Throwaway
 
 REGION = "us-east-1"
@@ -21,7 +21,7 @@ class S3(Throwaway):
     """
 
     def __init__(self):
-        self.port = free_port()
+        self.port = self._reserve_port()
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.keys = {"access_key_id": "test", "secret_access_key": f"s{secrets.token_hex(12)}"}
         self.client = self._client("s3")

@@ -6,7 +6,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from harness.programs import reserved_port
 from harness.waiting import until
+
+SHOWN_LOG_LINES = 20
 
 
 class Throwaway:
@@ -19,6 +22,7 @@ class Throwaway:
     CRASH = signal.SIGKILL
     _process = None
     _parent = None
+    _held = ()
 
     def __enter__(self):
         prefix = f"tabletide-{self._kind.lower()}-"
@@ -31,9 +35,13 @@ class Throwaway:
             raise
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, _kind=None, error=None, _traceback=None):
+        if error and self._process:
+            error.add_note(self._last_words())
         self.crash()
         shutil.rmtree(self.folder)
+        for holder in self._held:
+            holder.close()
 
     def inside(self, parent):
         """Have `folder` made in `parent`, and not among the temporary files."""
@@ -62,6 +70,17 @@ class Throwaway:
     @property
     def _kind(self):
         return type(self).__name__
+
+    def _reserve_port(self):
+        """Held to the end, so that no other test takes it before a start or between two."""
+        holder = reserved_port()
+        self._held += (holder,)
+        return holder.getsockname()[1]
+
+    def _last_words(self):
+        status = self._process.poll()
+        state = "is running" if status is None else f"has ended with status {status}"
+        return "\n".join([f"{self._kind} {state}:", *self.log.splitlines()[-SHOWN_LOG_LINES:]])
 
     def _first_start(self):
         self.start()
