@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import until
+from harness import Collection, until
 
 NUMBERS = """
     @transformer([], [Append("numbers")])
@@ -35,6 +35,14 @@ def source(tdk):
     source = tdk.collection("source")
     source.register(NUMBERS)
     return source
+
+
+@pytest.fixture
+def other(postgres):
+    """A second database."""
+    database = postgres.create_database()
+    yield database
+    database.drop()
 
 
 def test_a_refusal_by_the_second_destination_leaves_no_trace_anywhere(tdk, source, db):
@@ -70,26 +78,6 @@ def test_a_destination_that_is_down_fails_the_plan_until_its_connection_is_mende
     tdk.run("collection update --name b --conn-file", down.connection_file(db))
     tdk.run("plan recover --plan", plan["id"])
     assert (held(db, "first"), held(db)) == ([1], [1])
-
-
-def test_a_delivery_under_way_leaves_a_connection_that_has_changed(
-    tdk, source, db, postgres, request
-):
-    other = postgres.create_database()
-    request.addfinalizer(other.drop)
-    db.execute("CREATE TABLE copy (n bigint)")
-    sink = subscribe(tdk, "sink", db)
-    with db.connect(autocommit=False) as locker:
-        locker.execute("LOCK TABLE copy")
-        plan = source.launch("count")
-        waiting = "SELECT FROM pg_locks WHERE relation = 'copy'::regclass AND NOT granted"
-        until(lambda: db.rows(waiting), "the delivery to wait for the lock")
-        tdk.run("collection update --name sink --conn-file", sink.connection_file(other))
-        assert tdk.ended(plan)["status"] == "committed"
-
-    others = "SELECT FROM pg_stat_activity WHERE datname = %s AND backend_type = 'client backend'"
-    until(lambda: not postgres.admin.rows(others, db.name), "the first try to end")
-    assert (held(db), held(other)) == ([], [1])
 
 
 @pytest.mark.both_modes
@@ -165,6 +153,20 @@ class TestAfterTheCommit:
         server.restart()
         assert tdk.json("plan recover --plan", stuck)["status"] == "committed"
         assert held(db) == [1, 2]
+
+    def test_a_try_that_hangs_moves_to_a_new_connection(self, tdk, db, other, stuck):
+        with db.connect(autocommit=False) as locker:
+            locker.execute("LOCK TABLE copy")
+            with tdk.spawn("plan recover --plan", stuck):
+                waiting = "SELECT FROM pg_locks WHERE relation = 'copy'::regclass AND NOT granted"
+                until(lambda: db.rows(waiting), "the delivery to wait for the lock")
+                file = Collection(tdk, "sink").connection_file(other)
+                tdk.run("collection update --name sink --conn-file", file)
+                assert tdk.ended(stuck)["status"] == "committed"
+
+        clients = "SELECT FROM pg_stat_activity WHERE datname = %s AND client_port IS NOT NULL"
+        until(lambda: not db.cluster.admin.rows(clients, db.name), "the first try to end")
+        assert (held(db), held(other)) == ([1], [2])
 
     def test_a_delivery_is_abandoned_only_with_yes_and_a_warning(self, tdk, source, db, stuck):
         assert "--yes" in tdk.error("plan cancel --plan", stuck)
@@ -243,10 +245,8 @@ def test_a_publisher_runs_on_a_schedule_and_on_a_table(tdk, source, db):
 
 
 def test_a_new_connection_may_lead_to_a_new_destination_but_not_to_a_stale_one(
-    tdk, source, db, postgres, request
+    tdk, source, db, other
 ):
-    other = postgres.create_database()
-    request.addfinalizer(other.drop)
     sink = subscribe(tdk, "sink", db)
     source.trigger("count")
 
