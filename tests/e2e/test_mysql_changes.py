@@ -133,7 +133,8 @@ def test_a_change_that_is_not_logged_whole_stops_the_stream(tdk, mydb):
     mydb.execute(*(f"CREATE TABLE {table} {columns} {parts}" for table in [*cases, "fresh"]))
     mydb.execute(f"CREATE TABLE flat {columns}")
     shop = connect(tdk, mydb)
-    follow_each(shop, cases, start_from="'tail'")
+    # Nothing but the stop closes the batch of the row before it.
+    follow_each(shop, cases, start_from="'tail'", rules={"batch_max_secs": 3600})
     document = json.dumps({"a": 1, "padding": "x" * 200})
     for table, (_, *statements) in cases.items():
         mydb.execute(f"INSERT INTO {table} VALUES (1, '{document}')")

@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.common import NO_RETRIES, batches, insert
-from e2e.postgres_helpers import assert_lost, disable, failure, follow, follow_each, warnings
+from e2e.postgres_helpers import SLOT, assert_lost, disable, failure, follow, follow_each, warnings
 
 pytestmark = pytest.mark.server(**NO_RETRIES)
 
@@ -39,6 +39,25 @@ def test_no_batch_closes_after_a_table_is_swapped_under_a_running_stream(shop, d
         assert_lost(shop, cause, name)
         assert shop.stream(name)["rows_waiting"] == 0
         assert batches(shop, name) == [[]]
+
+
+@pytest.mark.parametrize("noticed", ["while reading", "at the start"])
+def test_the_rows_before_a_lost_position_are_published(shop, db, noticed):
+    db.execute("CREATE TABLE u (id int PRIMARY KEY)")
+    follow(shop, ["t", "u"], start_from="tail", rules={"batch_max_secs": 3600})
+    insert(db, 1)
+    shop.stream_when(lambda stream: stream["rows_waiting"] == 1)
+    if noticed == "at the start":
+        db.execute(SLOT.format("pg_terminate_backend(active_pid)"))
+        assert shop.stream_when("backoff")["rows_waiting"] == 1
+
+    db.execute("DROP TABLE u; CREATE TABLE u (id int PRIMARY KEY)")
+    insert(db, 2)
+    shop.run("stream enable --name feed")
+
+    assert_lost(shop, "public.u has been replaced")
+    shop.stream_when(lambda stream: stream["rows_waiting"] == stream["batches_waiting"] == 0)
+    assert batches(shop) == [[1]]
 
 
 def test_the_catalog_is_watched_although_nobody_waits_and_no_row_changes(shop, db):

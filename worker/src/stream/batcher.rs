@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tabletide_common::ids::Epoch;
-use tabletide_common::{Code, Error, Name, Result};
+use tabletide_common::{Name, Result};
 use tabletide_connector::{Feedback, Position, SafePoint, SourceEvent};
 use tabletide_proto::stored::{self, BadMessage, BatchRules};
 use tabletide_proto::worker::stream_report::Kind;
@@ -276,17 +276,13 @@ impl Batcher {
     }
 
     /// Logs the whole transactions that were read before the source failed.
-    pub(super) async fn salvage(&mut self, error: &Error) -> Result<()> {
+    pub(super) async fn salvage(&mut self) -> Result<()> {
         if self.status.is_some_and(|status| status.loading) {
             return Ok(());
         }
-        let unlogged = self.stage.safe_amount().rows;
-        // No reader will get past a bad value, so the rows before it would wait for ever.
-        let closes =
-            matches!(error.code, Code::Value | Code::BadMessage) && self.open.rows + unlogged > 0;
         let moved = self.safe.as_ref().map(|safe| &safe.position) != self.last.position.as_ref();
-        if closes || unlogged > 0 || (moved && self.last.position.is_none()) {
-            self.report(closes).await?;
+        if self.stage.safe_amount().rows > 0 || (moved && self.last.position.is_none()) {
+            self.report(false).await?;
         }
         if let Some(message) = self.bad_message.take() {
             self.reporter.send(Kind::BadMessage(message));

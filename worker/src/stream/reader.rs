@@ -91,6 +91,6 @@ pub(super) async fn read(
     while let Ok(event) = events.try_recv() {
         batcher.take(event).await?;
     }
-    batcher.salvage(&error).await?;
+    batcher.salvage().await?;
     Err(error)
 }

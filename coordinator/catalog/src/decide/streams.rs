@@ -104,7 +104,13 @@ impl<'a> Decision<'a> {
         epoch: Epoch,
         failure: Failure,
     ) -> Result<()> {
-        self.back_off(self.stream_in_epoch(name, epoch)?, failure);
+        let stream = self.stream_in_epoch(name, epoch)?;
+        // No reader will get past these, so the rows before them would wait for ever.
+        if let Code::Value | Code::BadMessage | Code::LostPosition = Code::from_text(&failure.code)
+        {
+            self.close_open_batch(stream);
+        }
+        self.back_off(stream, failure);
         Ok(())
     }
 
