@@ -83,7 +83,8 @@ def test_a_streams_download_reads_alike_everywhere(tdk, db, buffer_rows):
 def test_a_failed_download_leaves_the_old_file_and_nothing_else(server, tdk, shop):
     publish(shop, 'pl.DataFrame({"n": range(1000)})')
     file = tdk.write("downloads/t.csv", "old")
-    assert "nowhere/t.csv" in shop.error("table download --name t --file nowhere/t.csv")
+    error = shop.error("table download --name t --file nowhere/t.csv")
+    assert "nowhere/t.csv: no such folder" in error
     [stored] = server.stored_files()
     stored.write_bytes(stored.read_bytes()[::-1])
     server.restart()

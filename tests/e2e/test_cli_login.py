@@ -1,6 +1,12 @@
 """Logins, and servers that are not there."""
 
+import re
 import socket
+
+import pytest
+
+from tabsdatak import client
+from tabsdatak.api import ApiException
 
 
 def test_login_saves_only_a_token_that_works(server, tdk, tmp_path):
@@ -25,6 +31,13 @@ def test_a_saved_token_goes_to_no_other_server(tdk):
     with socket.create_server(("127.0.0.1", 0)) as other:
         address = f"127.0.0.1:{other.getsockname()[1]}"
         assert f"not logged in to {address}" in tdk.error("status --server", address)
+
+
+def test_the_consoles_port_is_told_from_the_apis(server, tdk):
+    token, wrong = server.login["token"], "is not Tabletide's API\n.*--port"
+    assert re.search(wrong, tdk.error("status --server", server.http, "--token", token))
+    with pytest.raises(ApiException, match=wrong):
+        client.sql("SELECT 1", server=server.http, token=token)
 
 
 def test_a_server_that_is_gone_says_how_to_start_one(server, tdk):

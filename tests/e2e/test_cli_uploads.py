@@ -83,6 +83,7 @@ def test_a_registration_that_cannot_work_is_refused_clearly(tdk, shop):
     assert "1 / 0" in shop.refusal("1 / 0")
     assert "ENVIRONMENT" in shop.refusal("os._exit(3)")
     assert "absent.py" in shop.error("fn register --path absent.py")
+    assert "FILE.py::FUNCTION" in shop.error("fn register --path", f"{shop.write(CHAIN)}:count")
     assert "not a Python file" in shop.error("fn register --path .")
     assert "NOT_FOUND" in shop.error("fn update --name count --path", shop.write(CHAIN))
     assert "--name" in shop.error("fn update --name count --path", f"{shop.write(CHAIN)}::double")

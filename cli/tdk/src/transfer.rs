@@ -119,7 +119,12 @@ impl<S: RowSource> Transfer<'_, S> {
         let Self { client, source, format, max_rows, what } = *self;
         let progress = Progress::start();
         // The kind alone, since the message would name a temporary file.
-        let failed = |error: io::Error| Code::Storage.because(format!("{what}: {}", error.kind()));
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => {
+                Code::Storage.because(format!("{what}: no such folder")).fix("Create it first.")
+            }
+            kind => Code::Storage.because(format!("{what}: {kind}")),
+        };
         let attempt = async || -> Result<_> {
             progress.say("Waiting for the rows");
             let mut sink = new_sink().map_err(failed)?;

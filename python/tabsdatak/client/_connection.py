@@ -31,8 +31,10 @@ _WRAPPING = re.compile(
     r"\A(?:Flight|gRPC) [^:]*with message: |\. (?:gRPC client debug context|Detail): .*", re.DOTALL
 )
 _CODED = re.compile(r"([A-Z][A-Z0-9_]+): (.*?)(?:\nFix: ([^\n]*))?", re.DOTALL)
-# How gRPC says that no connection came about.
-_NOT_THERE = re.compile(r"failed to connect|resolution failed|errors resolving")
+_NOT_OURS = "is not Tabletide's API"
+# That, or how gRPC says that no connection came about.
+_NOT_THERE = re.compile(f"{_NOT_OURS}|failed to connect|resolution failed|errors resolving")
+_CHECK_PORT = "Give the server's --port (2457 by default), not the console's or etcd's."
 _CHECK_TLS = (
     "Check that the server uses TLS, that TDK_TLS_CA names its certificate authority, and that its "
     "certificate is for this host."
@@ -91,4 +93,6 @@ def _explained(error: Exception, address: Address) -> ApiException:
         is_of_tls = address.tls and re.search("(?i)ssl|tls|verification", message)
         cause = f"cannot reach the server at {address}: {message}"
         return ApiException("UNAVAILABLE", cause, _CHECK_TLS if is_of_tls else START_A_SERVER)
+    if str(error).startswith("Flight returned unimplemented"):
+        return ApiException("UNAVAILABLE", f"what answers at {address} {_NOT_OURS}", _CHECK_PORT)
     return ApiException("INTERNAL", message)

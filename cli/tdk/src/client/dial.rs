@@ -52,7 +52,7 @@ enum Turn {
 }
 
 enum Miss {
-    /// Nothing there speaks gRPC.
+    /// Nothing there serves our API.
     Absent(Error),
     Silent(Error),
     /// It has no leader, or is stopping.
@@ -131,6 +131,9 @@ impl Dialer {
             let transport = Transport::new(channel, bearer);
             let paused = match Server::on(transport.clone()).get_status(GetStatusRequest {}).await {
                 Ok(status) => status.into_inner().paused,
+                Err(status) if status.code() == tonic::Code::Unimplemented => {
+                    return Err(Miss::Absent(wrong_port(address)));
+                }
                 Err(status) => match status.source() {
                     Some(source) => return Err(Miss::Absent(unreachable(address, source))),
                     None => match Error::from(status) {
@@ -192,6 +195,12 @@ pub(super) fn unreachable(address: &Address, error: &(dyn StdError + 'static)) -
     let root = causes(error).last().unwrap_or(error);
     let cause = format!("cannot reach the server at {address}: {root}");
     Code::Unavailable.because(cause).fix(START_A_SERVER)
+}
+
+fn wrong_port(address: &Address) -> Error {
+    Code::Unavailable
+        .because(format!("what answers at {address} is not Tabletide's API"))
+        .fix("Give the server's --port (2457 by default), not the console's or etcd's.")
 }
 
 fn causes<'a>(

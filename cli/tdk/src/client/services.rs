@@ -15,9 +15,9 @@ pub(crate) struct Bearer(Option<AsciiMetadataValue>);
 
 impl Bearer {
     pub(crate) fn new(token: &str) -> Result<Self> {
-        let mut value: AsciiMetadataValue = format!("Bearer {token}")
-            .parse()
-            .map_err(|_| Code::InvalidArgument.because("the token holds a control character"))?;
+        let mut value: AsciiMetadataValue = format!("Bearer {token}").parse().map_err(|_| {
+            Code::InvalidArgument.because("the token holds characters that no token has")
+        })?;
         value.set_sensitive(true);
         Ok(Self(Some(value)))
     }

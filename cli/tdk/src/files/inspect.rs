@@ -14,6 +14,7 @@ use crate::interrupt;
 use crate::output::{Progress, note, warn};
 
 const INSTALL: &str = "Install Tabletide's wheel in that Python, or name another in TDK_PYTHON.";
+const NAME_A_FILE: &str = "Give --path FILE.py or --path FILE.py::FUNCTION.";
 
 /// `FILE` or `FILE::FUNC`.
 #[derive(Clone)]
@@ -38,14 +39,15 @@ impl Source {
     /// The absolute folder, and the file's name in it.
     pub(crate) fn locate(&self) -> Result<(PathBuf, &str)> {
         let what = format!("cannot read {}", self.file.display());
-        let is_file = self.file.metadata().context(Code::InvalidArgument, &what)?.is_file();
+        let metadata = self.file.metadata().context(Code::InvalidArgument, &what);
+        let is_file = metadata.map_err(|error| error.fix(NAME_A_FILE))?.is_file();
         let mut folder = std::path::absolute(&self.file).context(Code::InvalidArgument, &what)?;
         folder.pop();
         match self.file.file_name().and_then(|name| name.to_str()) {
             Some(name) if is_file && name.ends_with(".py") => Ok((folder, name)),
             _ => Err(Code::InvalidArgument
                 .because(format!("{} is not a Python file", self.file.display()))
-                .fix("Give --path FILE.py or --path FILE.py::FUNCTION.")),
+                .fix(NAME_A_FILE)),
         }
     }
 
