@@ -60,6 +60,22 @@ def test_the_rows_before_a_lost_position_are_published(shop, db, noticed):
     assert batches(shop) == [[1]]
 
 
+def test_a_dropped_table_can_be_given_up_although_its_rows_were_waiting(shop, db):
+    db.execute("CREATE TABLE u (id int PRIMARY KEY)")
+    hourly = {"start_from": "tail", "rules": {"batch_max_secs": 3600}}
+    follow(shop, ["t", "u"], **hourly)
+    db.execute("INSERT INTO u VALUES (1)")
+    shop.stream_when(lambda stream: stream["rows_waiting"] == 1)
+
+    db.execute("DROP TABLE u")
+    insert(db, 2)
+
+    assert "public.u" in failure(shop, "SOURCE_SETUP")
+    shop.stream_when(lambda stream: stream["rows_waiting"] == stream["batches_waiting"] == 0)
+    follow(shop, ["t"], "--update", **hourly)
+    assert (batches(shop, "u"), batches(shop)) == ([[1]], [[2]])
+
+
 def test_the_catalog_is_watched_although_nobody_waits_and_no_row_changes(shop, db):
     db.execute("CREATE PUBLICATION unlogged FOR ALL TABLES")
     names = ["swapped", "unlogged", "altered"]

@@ -105,9 +105,8 @@ impl<'a> Decision<'a> {
         failure: Failure,
     ) -> Result<()> {
         let stream = self.stream_in_epoch(name, epoch)?;
-        // No reader will get past these, so the rows before them would wait for ever.
-        if let Code::Value | Code::BadMessage | Code::LostPosition = Code::from_text(&failure.code)
-        {
+        // The rows before it would wait for ever, and a reset would drop them.
+        if is_dead_end(&failure) {
             self.close_open_batch(stream);
         }
         self.back_off(stream, failure);
@@ -184,4 +183,17 @@ impl<'a> Decision<'a> {
             .filter(|stream| stream.epoch == epoch && stream.worker.is_some())
             .ok_or_else(|| Code::Stale.because(format!("epoch {epoch} of {name} has ended")))
     }
+}
+
+/// Whether later readers will fail in the same place until someone steps in.
+fn is_dead_end(failure: &Failure) -> bool {
+    matches!(
+        Code::from_text(&failure.code),
+        Code::Value
+            | Code::BadMessage
+            | Code::Schema
+            | Code::LostPosition
+            | Code::SourceSetup
+            | Code::SourceProtocol
+    )
 }
